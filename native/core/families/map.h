@@ -1,0 +1,31 @@
+#pragma once
+
+#include "core/view.h"
+
+namespace halfcore {
+
+constexpr int kMaxMapInputs = 3;
+
+// The formula's coefficients, such as a slope.
+struct Coefficients {
+  float alpha, beta;
+};
+
+struct MapInput {
+  Strided view;     // With null data, the input is `constant` everywhere.
+  double constant;  // A whole number when the map is an integer one.
+};
+
+// out = formula(inputs), element by element, over coalesced extents. Every operand has a dtype of its own, converted as
+// math/convert.h says. `out` may be a slice, and may be the very same view as an input.
+struct MapParams {
+  int formula;   // A math::Formula.
+  bool integer;  // Compute with math::applyInteger, in int64. No input is a float then.
+  int arity;
+  Extents extents;
+  Strided out;
+  MapInput inputs[kMaxMapInputs];
+  Coefficients coefficients;
+};
+
+}  // namespace halfcore

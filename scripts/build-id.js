@@ -1,0 +1,12 @@
+// Prints a hash of the headers that the addon and its optional modules share, so that a stale module is refused.
+import { createHash } from 'node:crypto';
+import { readdirSync, readFileSync } from 'node:fs';
+
+const native = new URL('../native/', import.meta.url);
+const families = readdirSync(new URL('core/families/', native)).map((name) => `core/families/${name}`);
+const core = ['backend', 'cuda_module', 'dtype', 'error', 'host', 'view'].map((name) => `core/${name}.h`);
+
+const hash = createHash('sha256');
+for (const path of [...core, ...families.sort(), 'math/elementwise.h'])
+  hash.update(readFileSync(new URL(path, native)));
+console.log(hash.digest('hex').slice(0, 16));
