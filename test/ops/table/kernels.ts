@@ -1,0 +1,175 @@
+import { boxes, coarse, indices, mask, positive, type Row, real, share } from './row.ts';
+
+const image = real(1, 4, 5, 5);
+const filters = real(2, 4, 3, 3);
+const float32 = { dtype: 'float32' };
+const dense = { autocast: 'half', sums: true } as const;
+
+const affine = (channels: number) => ({ weight: real(channels).with(float32), bias: real(channels).with(float32) });
+const frozen = (channels: number) => ({
+  runningMean: real(channels).with({ ...float32, constant: true }),
+  runningVar: positive(channels).with({ ...float32, constant: true }),
+  training: false,
+});
+const badConvOptions = [
+  { stride: 0 },
+  { stride: 1.5 },
+  { dilation: 0 },
+  { groups: 0 },
+  { padding: -1 },
+  { padding: [1, 1, 1] },
+];
+
+export const kernelRows: Row[] = [
+  {
+    op: 'matmul',
+    cases: ({ n, a, b, c }) => [
+      [real(n, a, b), real(n, b, c)],
+      [real(a, b), real(b, c)],
+      [real(a, n), real(n, c)],
+      [real(n, 1, a, b), real(2, b, c)],
+      [real(n, a, b), real(b, c)],
+      [real(a, b), real(n, b, c)],
+      [real(b), real(n, b, c)],
+      [real(n, a, b), real(b)],
+      [real(b), real(b)],
+    ],
+    ...dense,
+    errors: {
+      SHAPE: [
+        [real(2, 3), real(4, 2)],
+        [real(2, 2, 3), real(3, 3, 2)],
+        [real(), real(2)],
+      ],
+      DTYPE: [[mask(2, 2), real(2, 2)]],
+    },
+  },
+  {
+    op: 'linear',
+    cases: ({ n, a, b, c }) => [
+      [real(n, b), real(c, b), { bias: real(c) }],
+      [real(n, a, b), real(c, b), { bias: real(c) }],
+      [real(a, n), real(c, n), { bias: real(c) }],
+      [real(b), real(c, b)],
+    ],
+    ...dense,
+    errors: {
+      SHAPE: [
+        [real(2, 3), real(3, 2)],
+        [real(2, 3), real(4, 3), { bias: real(3) }],
+      ],
+    },
+  },
+  {
+    op: 'conv2d',
+    cases: ({ n, a, b, c }) => [
+      [real(n, a, b, c), real(2, a, 3, 3), { bias: real(2), padding: 1 }],
+      [real(n, 2, b, c), real(a, 2, 1, 1)],
+      [real(n, 4, b, c), real(2, 2, 2, 2), { groups: 2, stride: [2, 1], padding: [1, 0] }],
+      [real(n, a, b, c), real(a, 1, 3, 3), { bias: real(a), groups: a, padding: 'same', activation: 'silu' }],
+      [real(1, 2, b + 3, c), real(a, 2, 3, 2), { dilation: [2, 1], padding: 'valid', activation: 'relu' }],
+      [real(1, 2, b, c), real(a, 2, 2, 3), { bias: real(a), stride: 2, padding: 'same', activation: 'silu' }],
+      [real(1, 2, b, c), real(a, 2, 2, 2), { padding: [0, 1, 2, 0], activation: { leakyRelu: 0.1 } }],
+      [real(1, 2, b, c), real(a, 2, 1, 1), { activation: { leakyRelu: -0.5 } }],
+    ],
+    ...dense,
+    errors: {
+      SHAPE: [
+        [real(5, 5), filters],
+        [image, real(2, 3, 3, 3)],
+        [image, real(2, 4, 6, 6)],
+        [image, real(3, 2, 3, 3), { groups: 2 }],
+        [image, filters, { bias: real(3) }],
+      ],
+      DTYPE: [[mask(1, 4, 5, 5), filters]],
+      ARGUMENT: [...badConvOptions, { padding: 'full' }, { activation: 'gelu' }].map((bad) => [image, filters, bad]),
+    },
+  },
+  {
+    op: 'convTranspose2d',
+    cases: ({ n, a, b, c }) => [
+      [real(n, a, b, c), real(a, 2, 2, 2), { bias: real(2), stride: 2 }],
+      [real(1, 2, b, c), real(2, a, 3, 3)],
+      [real(1, 4, a, c), real(4, 1, 3, 3), { groups: 2, stride: 2, padding: 1, outputPadding: [1, 0] }],
+      [real(1, a, 2, c), real(a, 1, 3, 3), { bias: real(a), groups: a, stride: 2, padding: 'same' }],
+      [real(1, 2, a, c), real(2, 2, 1, 4), { stride: 2, padding: 'same' }],
+      [real(1, 2, a, c), real(2, 2, 2, 2), { dilation: 2, stride: [1, 3], padding: [0, 1, 2, 0] }],
+    ],
+    ...dense,
+    errors: {
+      SHAPE: [
+        [image, filters],
+        [image, real(4, 2, 3, 3), { bias: real(4) }],
+      ],
+      ARGUMENT: [...badConvOptions, { stride: 2, outputPadding: 2 }].map((bad) => [image, real(4, 2, 3, 3), bad]),
+    },
+  },
+  {
+    op: 'batchNorm',
+    cases: ({ n, a, b, c }) => [
+      [real(n, a, b, 2), { ...affine(a), training: true, residual: real(n, a, b, 2), activation: 'relu' }],
+      [real(4 * n, b), { training: true, eps: 0.01 }],
+      [real(n, a, b + 2), { ...affine(a), training: true, activation: 'silu' }],
+      [real(n, a, 2, c), { ...affine(a), ...frozen(a) }],
+      [real(1, a), { ...frozen(a), residual: real(1, a), activation: { leakyRelu: 0.1 } }],
+      [real(n, a, b), { ...affine(a), ...frozen(a), activation: { leakyRelu: -0.5 } }],
+    ],
+    result: 'first',
+    sums: true,
+    errors: {
+      SHAPE: [
+        [real(4), { training: true }],
+        [image, { ...affine(3), training: true }],
+        [image, frozen(3)],
+        [image, { training: true, residual: real(1, 4, 5, 4) }],
+      ],
+      DTYPE: [[mask(2, 2), { training: true }]],
+      ARGUMENT: [{ training: false }, { training: true, eps: -1 }, { training: true, activation: 'gelu' }].map(
+        (bad) => [image, bad],
+      ),
+    },
+  },
+  {
+    op: 'nms',
+    cases: ({ n }) => [
+      [boxes(15 * n), share(15 * n), { iouThreshold: 0.4 }],
+      [boxes(15 * n), coarse(15 * n)],
+      [boxes(30), real(30), { classes: indices(0, 3, [30]), scoreThreshold: -0.5 }],
+      [boxes(30), real(30), { classes: indices(0, 3, [30], 'int64'), maxOutput: 4 }],
+    ],
+    result: 'int32',
+    errors: {
+      SHAPE: [
+        [real(3, 5), real(3)],
+        [boxes(3), real(2)],
+        [boxes(3), real(3), { classes: indices(0, 2, [2]) }],
+      ],
+      DTYPE: [[mask(3, 4), real(3)]],
+      ARGUMENT: [{ maxOutput: -1 }, { iouThreshold: NaN }].map((bad) => [boxes(3), real(3), bad]),
+    },
+  },
+  {
+    op: 'nmsPadded',
+    cases: ({ n, a }) => [
+      [boxes(n, 20), share(n, 20), { maxOutput: 25, classes: indices(0, 2, [n, 20]) }],
+      [boxes(a, 10 * n), real(a, 10 * n), { maxOutput: 3, scoreThreshold: 0.5, iouThreshold: 0.3 }],
+    ],
+    result: 'int32',
+    errors: {
+      SHAPE: [
+        [boxes(3), real(3), { maxOutput: 2 }],
+        [boxes(2, 3), real(1, 3), { maxOutput: 2 }],
+      ],
+      ARGUMENT: [[boxes(2, 3), real(2, 3), {}]],
+    },
+  },
+  {
+    op: 'boxIou',
+    cases: ({ n, a, b }) => [
+      [boxes(n), boxes(b)],
+      [boxes(n, a), boxes(n, 2)],
+    ],
+    result: 'float32',
+    errors: { SHAPE: [[real(2, 3), boxes(2)]] },
+  },
+];

@@ -1,0 +1,58 @@
+import { lift, mapLines, type Nd, total } from './array.ts';
+
+export type Activation = 'relu' | 'silu' | { leakyRelu: number } | undefined;
+
+export const sigmoid = (x: number) => 1 / (1 + Math.exp(-x));
+export const softplus = (x: number) => Math.max(x, 0) + Math.log1p(Math.exp(-Math.abs(x)));
+
+/** The standard normal distribution function: a power series near 0, a continued fraction in the tails. */
+function normalDistribution(x: number): number {
+  const density = Math.exp((-x * x) / 2) / Math.sqrt(2 * Math.PI);
+  if (Math.abs(x) > 4) {
+    let fraction = Math.abs(x);
+    for (let k = 60; k > 0; k--) fraction = Math.abs(x) + k / fraction;
+    return x < 0 ? density / fraction : 1 - density / fraction;
+  }
+  let series = 0;
+  for (let k = 1, term = x; Math.abs(term) > 1e-20 * Math.abs(x); k += 2, term *= (x * x) / k) series += term;
+  return 0.5 + density * series;
+}
+
+export function logSumExp(values: number[]): number {
+  const peak = values.reduce((a, b) => Math.max(a, b), -Infinity);
+  return Number.isFinite(peak) ? peak + Math.log(total(values.map((value) => Math.exp(value - peak)))) : peak;
+}
+
+export function activate(x: number, activation: Activation): number {
+  if (activation === undefined) return x;
+  if (activation === 'silu') return x * sigmoid(x);
+  if (activation === 'relu') return Math.max(x, 0);
+  return x > 0 ? x : x * activation.leakyRelu;
+}
+
+export function activationSlope(x: number, activation: Activation): number {
+  if (activation === undefined) return 1;
+  if (activation === 'silu') return sigmoid(x) * (1 + x * sigmoid(-x));
+  if (x > 0) return 1;
+  return activation === 'relu' ? 0 : activation.leakyRelu;
+}
+
+const logSoftmax = (x: Nd, dim: number) =>
+  mapLines(x, dim, (line) => {
+    const normaliser = logSumExp(line);
+    return line.map((value) => value - normaliser);
+  });
+
+export const activations = {
+  relu: lift((x) => activate(x, 'relu')),
+  sigmoid: lift(sigmoid),
+  tanh: lift(Math.tanh),
+  silu: lift((x) => activate(x, 'silu')),
+  gelu: lift((x) => x * normalDistribution(x)),
+  softplus: lift(softplus),
+  leakyRelu: (x: Nd, { slope = 0.01 } = {}) => x.map((value) => activate(value, { leakyRelu: slope })),
+  softmax: (x: Nd, dim: number) => logSoftmax(x, dim).map(Math.exp),
+  logSoftmax,
+  /** Only the settings that leave nothing to chance. */
+  dropout: (x: Nd, { p = 0.5, training = true }) => x.map((value) => (training && p === 1 ? 0 : value)),
+};

@@ -1,0 +1,30 @@
+import { activations } from './activations.ts';
+import { boxIou, nms, nmsPadded } from './boxes.ts';
+import { conv2d, convTranspose2d } from './conv.ts';
+import { elementwise } from './elementwise.ts';
+import { images } from './images.ts';
+import { indexing } from './indexing.ts';
+import { losses } from './losses.ts';
+import { linear, matmul } from './matmul.ts';
+import { batchNorm } from './norm.ts';
+import { reductions } from './reductions.ts';
+import { shapes } from './shape.ts';
+
+/** Every op in float64, under the library's name and with its arguments. */
+export const reference = {
+  ...elementwise,
+  ...activations,
+  ...reductions,
+  ...shapes,
+  ...indexing,
+  ...images,
+  ...losses,
+  matmul,
+  linear,
+  conv2d,
+  convTranspose2d,
+  batchNorm,
+  nms,
+  nmsPadded,
+  boxIou,
+};

@@ -1,0 +1,18 @@
+import { defineConfig } from 'vitest/config';
+
+// The comparison with PyTorch needs Python, so it runs only when asked for.
+const againstPyTorch = process.env.HALFCORE_SUITE === 'pytorch';
+
+export default defineConfig({
+  test: {
+    include: [againstPyTorch ? 'test/pytorch/**/*.test.ts' : 'test/**/*.test.ts'],
+    exclude: againstPyTorch ? [] : ['test/pytorch/**'],
+    env: { HALFCORE_POISON: '1' },
+    // Node loads the built library itself, once for all of a worker's files.
+    server: { deps: { external: [/\/dist\//] } },
+    pool: 'forks',
+    isolate: false,
+    testTimeout: 300_000,
+    hookTimeout: 300_000,
+  },
+});
