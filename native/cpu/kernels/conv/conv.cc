@@ -1,0 +1,96 @@
+#include "cpu/kernels/conv/sweep.h"
+#include "cpu/kernels/kernels.h"
+
+namespace halfcore::HC_ISA {
+namespace {
+
+using Pass = ConvParams::Pass;
+
+int64_t greatestCommonDivisor(int64_t a, int64_t b) { return b == 0 ? a : greatestCommonDivisor(b, a % b); }
+
+int64_t phasesOf(const ConvAxis& axis) { return least(axis.stride, axis.input); }
+
+SweepAxis forwardAxis(const ConvAxis& axis) {
+  return {axis.input, axis.output, axis.kernel, axis.stride, axis.padBefore, axis.dilation, 0, 1, axis.output, 0, 1};
+}
+
+// Input phase + i * stride meets tap t in output i + (phase + padBefore - t * dilation) / stride, where that divides.
+// Going through such taps backwards makes the outputs rise.
+SweepAxis phaseAxis(const ConvAxis& axis, int64_t phase) {
+  const int64_t shared = greatestCommonDivisor(axis.stride, axis.dilation);
+  const int64_t period = axis.stride / shared;
+  const auto reach = [&](int64_t tap) { return phase + axis.padBefore - tap * axis.dilation; };
+  int64_t last = axis.kernel - 1;
+  while (last >= 0 && reach(last) % axis.stride != 0) --last;
+  return {axis.output,
+          divideUp(axis.input - phase, axis.stride),
+          last < 0 ? 0 : last / period + 1,
+          1,
+          last < 0 ? 0 : -reach(last) / axis.stride,
+          axis.dilation / shared,
+          last,
+          -period,
+          axis.input,
+          phase,
+          axis.stride};
+}
+
+bool isPointwise(const ConvAxis& axis) {
+  return axis.kernel == 1 && axis.stride == 1 && axis.padBefore == 0 && axis.input == axis.output;
+}
+
+// A 1 x 1 convolution is a matmul of the arrays as they lie.
+void convolvePointwise(const Context& context, const ConvParams& params) {
+  const int64_t pixels = int64_t{params.batch} * params.height.input * params.width.input;
+  const int64_t in = params.inChannels;
+  const int64_t out = params.outChannels;
+  const Matrix x{params.x.data, 0, in, 1};
+  MatmulParams matmul;
+  if (params.pass == Pass::Forward) {
+    matmul = {params.x.dtype, 1, pixels, out, in, x, {params.w.data, 0, 1, in}, params.bias, params.y, params.cacheOfW};
+  } else if (params.pass == Pass::Data) {
+    matmul = {params.y.dtype, 1,        pixels,         in, out, {params.y.data, 0, out, 1}, {params.w.data, 0, in, 1},
+              params.bias,    params.x, params.cacheOfW};
+  } else {
+    matmul = {params.x.dtype, 1, out, in, pixels, {params.y.data, 0, 1, out}, x, nullptr, params.w, nullptr};
+  }
+  gemm(context, {matmul, {}, params.activation, params.moments});
+}
+
+}  // namespace
+
+Sweeps::Sweeps(const ConvParams& conv)
+    : params(conv),
+      isData(conv.pass == Pass::Data),
+      source(isData ? conv.y : conv.x),
+      target(isData ? conv.x : conv.y),
+      sourceChannels(isData ? conv.outChannels : conv.inChannels),
+      targetChannels(isData ? conv.inChannels : conv.outChannels) {}
+
+int64_t Sweeps::count() const { return isData ? phasesOf(params.height) * phasesOf(params.width) : 1; }
+
+Sweep Sweeps::operator[](int64_t number) const {
+  if (!isData) return {forwardAxis(params.height), forwardAxis(params.width)};
+  const int64_t across = phasesOf(params.width);
+  return {phaseAxis(params.height, number / across), phaseAxis(params.width, number % across)};
+}
+
+void conv(const Context& context, const ConvParams& params) {
+  constexpr const char* kNames[][2] = {{"conv.forward.packed", "conv.forward.depthwise"},
+                                       {"conv.data.packed", "conv.data.depthwise"},
+                                       {"conv.weight.packed", "conv.weight.depthwise"}};
+  const bool isDepthwise =
+      params.groups > 1 && params.groups == params.inChannels && params.groups == params.outChannels;
+  context.host.noteKernel(kNames[static_cast<int>(params.pass)][isDepthwise]);
+  if (isDepthwise) {
+    (params.pass == Pass::Weight ? weightGradientDepthwise : convolveDepthwise)(context, Sweeps(params));
+  } else if (params.groups == 1 && isPointwise(params.height) && isPointwise(params.width)) {
+    convolvePointwise(context, params);
+  } else if (params.pass == Pass::Weight) {
+    weightGradientPacked(context, params);
+  } else {
+    convolvePacked(context, Sweeps(params));
+  }
+}
+
+}  // namespace halfcore::HC_ISA

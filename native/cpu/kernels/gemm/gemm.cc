@@ -1,0 +1,256 @@
+#include "cpu/kernels/gemm/gemm.h"
+
+#include "cpu/kernels/gemm/blocking.h"
+#include "cpu/kernels/norm/moments.h"
+
+namespace halfcore::HC_ISA {
+namespace {
+
+constexpr int64_t kWordBytes = sizeof(float);
+constexpr int64_t kOneSegment[] = {0};
+
+const char* elementOf(const Matrix& matrix, DType dtype, int64_t batch, int64_t row, int64_t column) {
+  const int64_t offset = batch * matrix.batchStride + row * matrix.rowStride + column * matrix.columnStride;
+  return static_cast<const char*>(matrix.data) + offset * sizeOf(dtype);
+}
+
+void packMatrix(const void* source, Encoding encoding, const RightBlock& block, Panels target) {
+  const Matrix& b = *static_cast<const Matrix*>(source);
+  const char* corner = elementOf(b, encoding.dtype, block.batch, block.firstTerm, block.firstColumn);
+  if (b.columnStride == 1 && (b.rowStride != 1 || block.columns > 1)) {
+    packAcross(encoding, {corner, block.terms, block.columns, b.rowStride}, target);
+  } else {
+    packAlong(encoding, {corner, block.columns, block.terms, b.columnStride}, target);
+  }
+}
+
+// Packs a whole right operand, in blocks that are long in the direction in which it is dense.
+void prepack(const Context& context, const MatmulParams& params, Encoding encoding, Panels target) {
+  const bool isDenseAcross = params.b.columnStride == 1;
+  const int64_t terms = isDenseAcross ? 32 : 2048;
+  const int64_t columns = isDenseAcross ? 1024 : kPanelWidth;
+  const int64_t columnBlocks = divideUp(params.n, columns);
+  const int64_t cost = least(terms, params.k) * least(columns, params.n);
+  parallelRanges(context, divideUp(params.k, terms) * columnBlocks, cost, [&](int64_t begin, int64_t end) {
+    for (int64_t item = begin; item < end; ++item) {
+      const int64_t term = item / columnBlocks * terms;
+      const int64_t column = item % columnBlocks * columns;
+      packMatrix(&params.b, encoding,
+                 {0, term, least(terms, params.k - term), column, least(columns, params.n - column)},
+                 target.from(encoding.stepsFor(term), column));
+    }
+  });
+}
+
+struct Task {
+  int64_t batch, split, rowBlock;
+  int64_t firstRow, rows, firstColumn, columns, firstStep, endStep;
+};
+
+class Multiplication {
+ public:
+  Multiplication(const Gemm& problem, Encoding encoding, const Blocking& blocking, Panels prepacked)
+      : problem_(problem),
+        params_(problem.matmul),
+        encoding_(encoding),
+        blocking_(blocking),
+        prepacked_(prepacked),
+        leftPanels_(Panels::layOut(blocking.depth, blocking.rows, kLanes)),
+        rightPanels_(Panels::layOut(blocking.depth, blocking.columns, kPanelWidth)) {
+    const Matrix& a = params_.a;
+    // Rows a multiple of 4 KiB apart would crowd into a few cache sets, which a copy is worth avoiding.
+    const bool crowds = a.rowStride * sizeOf(params_.dtype) % 4096 == 0 && blocking.columns >= 4 * kPanelWidth;
+    const bool isDenseAlong = a.columnStride == 1 || params_.k == 1;
+    left_ = !isDenseAlong ? Left::Transposed : (encoding.isNative(params_.k) && !crowds ? Left::InPlace : Left::Copied);
+    leftPitch_ = roundUp(blocking.depth, kLanes) + (blocking.depth % 256 == 0 ? 16 : 0);
+    leftWords_ =
+        left_ == Left::InPlace ? 0 : roundUp(most(leftPanels_.wordsFor(blocking.rows), blocking.rows * leftPitch_), 16);
+    rightWords_ = prepacked.data != nullptr ? 0 : rightPanels_.wordsFor(blocking.columns);
+  }
+
+  int64_t tasks() const { return params_.batch * blocking_.splits * blocking_.columnBlocks * blocking_.rowBlocks; }
+
+  int64_t scratchBytes() const {
+    const int64_t totals =
+        blocking_.steps > blocking_.depth ? blocking_.rows * roundUp(blocking_.columns, kPanelWidth) : 0;
+    return (leftWords_ + rightWords_ + totals) * kWordBytes;
+  }
+
+  // Neighbouring tasks share their rows, so that a thread tends to keep the same part of a network's activations.
+  Task taskAt(int64_t number) const {
+    const int64_t column = number % blocking_.columnBlocks * blocking_.columns;
+    number /= blocking_.columnBlocks;
+    const int64_t rowBlock = number % blocking_.rowBlocks;
+    number /= blocking_.rowBlocks;
+    const int64_t split = number % blocking_.splits;
+    const int64_t row = rowBlock * blocking_.rows;
+    const int64_t step = split * blocking_.steps;
+    return {number / blocking_.splits,
+            split,
+            rowBlock,
+            row,
+            least(blocking_.rows, params_.m - row),
+            column,
+            least(blocking_.columns, params_.n - column),
+            step,
+            least(step + blocking_.steps, encoding_.stepsFor(params_.k))};
+  }
+
+  // `output` starts at the task's first row and column, and lacks its row offsets.
+  void run(const Task& task, Output output, float* scratch) const {
+    int64_t leftOffsets[kMostBlockRows];
+    int64_t outputOffsets[kMostBlockRows];
+    for (int64_t row = 0; row < task.rows; ++row) {
+      leftOffsets[row] = leftOffsetOf(row);
+      outputOffsets[row] = row * params_.n;
+    }
+    output.rowOffsets = outputOffsets;
+    float* totals = scratch + leftWords_ + rightWords_;
+
+    for (int64_t step = task.firstStep; step < task.endStep; step += blocking_.depth) {
+      const int64_t steps = least(blocking_.depth, task.endStep - step);
+      const int64_t term = step * encoding_.elementsInWord();
+      const int64_t terms = least(steps * encoding_.elementsInWord(), params_.k - term);
+      const LeftBlock left{stageLeft(task, term, terms, scratch),
+                           leftOffsets,
+                           task.rows,
+                           kOneSegment,
+                           1,
+                           steps,
+                           (left_ == Left::Transposed ? leftPanels_.pitch : 1) * kWordBytes};
+      const Panels right = prepacked_.data != nullptr ? prepacked_.from(step, task.firstColumn)
+                                                      : packRight(task, term, terms, scratch + leftWords_);
+      const bool isLast = step + steps == task.endStep;
+      for (int64_t column = 0; column < task.columns; column += kPanelWidth) {
+        multiplyPanel({encoding_.pairs, left, right.at(0, column), right.pitch,
+                       least(kPanelWidth, task.columns - column), step == task.firstStep, isLast,
+                       totals + column * task.rows, output.fromColumn(column), upcomingAfter(task, step, column)});
+      }
+    }
+  }
+
+ private:
+  enum class Left { InPlace, Copied, Transposed };
+
+  int64_t leftOffsetOf(int64_t row) const {
+    if (left_ == Left::InPlace) return row * params_.a.rowStride * sizeOf(params_.dtype);
+    return (left_ == Left::Copied ? row * leftPitch_ : leftPanels_.offsetOf(row)) * kWordBytes;
+  }
+
+  const char* stageLeft(const Task& task, int64_t term, int64_t terms, float* memory) const {
+    const Matrix& a = params_.a;
+    const char* corner = elementOf(a, params_.dtype, task.batch, task.firstRow, term);
+    if (left_ == Left::InPlace) return corner;
+    if (left_ == Left::Copied) {
+      encodeRows(encoding_, {corner, task.rows, terms, a.rowStride}, memory, leftPitch_);
+    } else {
+      packAcross(encoding_, {corner, terms, task.rows, a.columnStride}, leftPanels_.placedAt(memory));
+    }
+    return reinterpret_cast<const char*>(memory);
+  }
+
+  Panels packRight(const Task& task, int64_t term, int64_t terms, float* memory) const {
+    const RightPacker packer = problem_.packer.pack != nullptr ? problem_.packer : RightPacker{packMatrix, &params_.b};
+    const Panels target = rightPanels_.placedAt(memory);
+    packer.pack(packer.source, encoding_, {task.batch, term, terms, task.firstColumn, task.columns}, target);
+    return target;
+  }
+
+  // The prepacked panel that comes next, in this task or the next one.
+  Upcoming upcomingAfter(const Task& task, int64_t step, int64_t column) const {
+    if (prepacked_.data == nullptr) return {};
+    column += task.firstColumn + kPanelWidth;
+    if (column >= task.firstColumn + task.columns) {
+      const bool isLast = step + blocking_.depth >= task.endStep;
+      step = isLast ? task.firstStep : step + blocking_.depth;
+      column = !isLast ? task.firstColumn : (column < params_.n ? column : 0);
+    }
+    return {prepacked_.at(step, column), least(blocking_.depth, task.endStep - step) * prepacked_.pitch * kWordBytes};
+  }
+
+  const Gemm& problem_;
+  const MatmulParams& params_;
+  Encoding encoding_;
+  Blocking blocking_;
+  Panels prepacked_, leftPanels_, rightPanels_;
+  Left left_;
+  int64_t leftPitch_, leftWords_, rightWords_;
+};
+
+// Adds up [splits, batch, m, n] in order, and then the bias.
+void addSplits(const Context& context, const MatmulParams& params, const float* parts, int64_t splits) {
+  const int64_t rows = params.batch * params.m;
+  parallelRanges(context, rows, params.n * splits, [&](int64_t begin, int64_t end) {
+    for (int64_t start = begin * params.n; start < end * params.n; start += params.n) {
+      forEachVector(params.n, [&](int64_t column, auto lanes) HC_LAMBDA {
+        Vec sum = 0.0f;
+        for (int64_t split = 0; split < splits; ++split)
+          sum = sum + load(parts + split * rows * params.n + start + column, lanes);
+        store(params.out, start + column, params.bias != nullptr ? sum + load(params.bias + column, lanes) : sum,
+              lanes);
+      });
+    }
+  });
+}
+
+void multiplyBlocks(const Context& context, const Gemm& problem, Encoding encoding, Panels prepacked) {
+  const MatmulParams& params = problem.matmul;
+  const bool maySplitSums = problem.moments == nullptr && problem.activation.kind == Activation::Kind::None;
+  const Blocking blocking = chooseBlocking(
+      {params.batch, params.m, params.n, encoding.stepsFor(params.k), prepacked.data != nullptr, maySplitSums},
+      context.threads);
+  const Multiplication multiplication(problem, encoding, blocking, prepacked);
+  const int64_t outputs = params.batch * params.m * params.n;
+  const bool isSplit = blocking.splits > 1;
+  const Scratch splitSums(context.host, isSplit ? blocking.splits * outputs * kWordBytes : 0);
+  const Scratch momentParts(context.host,
+                            problem.moments != nullptr ? blocking.rowBlocks * 3 * params.n * kWordBytes : 0);
+  const ThreadScratch scratch(context, multiplication.tasks(), multiplication.scratchBytes());
+  const Output whole = isSplit ? Output{{splitSums.as<float>(), DType::Float32}, nullptr, nullptr, {}}
+                               : Output{params.out, nullptr, params.bias, problem.activation};
+
+  const auto runTask = [&](int64_t number, int thread) {
+    const Task task = multiplication.taskAt(number);
+    Output output = whole.fromColumn(task.firstColumn);
+    output.array = advance(output.array, task.split * outputs + (task.batch * params.m + task.firstRow) * params.n);
+    multiplication.run(task, output, scratch.of<float>(thread));
+    if (problem.moments == nullptr) return;
+    measureRows(output.array, task.rows, task.columns, params.n,
+                {momentParts.as<float>() + task.rowBlock * 3 * params.n + task.firstColumn, params.n});
+  };
+  parallelTasks(context, multiplication.tasks(), runTask, outputs * (params.k / 16 + 1));
+  if (isSplit) addSplits(context, params, splitSums.as<float>(), blocking.splits);
+  if (problem.moments != nullptr) mergeParts(momentParts.as<float>(), blocking.rowBlocks, params.n, problem.moments);
+}
+
+}  // namespace
+
+void gemm(const Context& context, const Gemm& problem) {
+  const MatmulParams& params = problem.matmul;
+  const Encoding encoding = encodingOf(context, params.dtype);
+  const int64_t steps = encoding.stepsFor(params.k);
+  const bool isOneMatrix = problem.packer.pack == nullptr && (params.batch == 1 || params.b.batchStride == 0);
+  if (!isOneMatrix || (params.cacheOfB == nullptr && !paysToPrepack(params.batch * params.m, params.n, steps))) {
+    return multiplyBlocks(context, problem, encoding, {});
+  }
+  const Panels layout = Panels::layOut(steps, params.n, kPanelWidth);
+  const DerivedCache::Key key{{reinterpret_cast<int64_t>(params.b.data), static_cast<int64_t>(params.dtype), params.n,
+                               params.k, params.b.rowStride, params.b.columnStride}};
+  const PackedCopy copy(context.host, params.cacheOfB, key, layout.wordsFor(params.n));
+  if (copy.needsFilling()) prepack(context, params, encoding, layout.placedAt(copy.data()));
+  multiplyBlocks(context, problem, encoding, layout.placedAt(copy.data()));
+}
+
+void matmul(const Context& context, const MatmulParams& params) {
+  context.host.noteKernel("matmul.packed");
+  Gemm problem{params, {}, {}, nullptr};
+  if (params.n == 1 && params.bias == nullptr) {
+    // A column has the layout of a row, and as a row it fills the lanes.
+    const auto transposed = [](const Matrix& x) { return Matrix{x.data, x.batchStride, x.columnStride, x.rowStride}; };
+    problem.matmul = {params.dtype,         params.batch,         1,       params.m,   params.k,
+                      transposed(params.b), transposed(params.a), nullptr, params.out, nullptr};
+  }
+  gemm(context, problem);
+}
+
+}  // namespace halfcore::HC_ISA

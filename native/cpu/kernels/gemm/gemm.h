@@ -1,0 +1,48 @@
+#pragma once
+
+#include "cpu/kernel_table.h"
+#include "cpu/kernels/gemm/tile.h"
+
+namespace halfcore::HC_ISA {
+
+constexpr int64_t kMostBlockColumns = 512;
+
+// Terms [firstTerm, firstTerm + terms) of the sums of some columns.
+struct RightBlock {
+  int64_t batch, firstTerm, terms, firstColumn, columns;
+};
+
+// Stands in for a right operand that is not a matrix in memory.
+struct RightPacker {
+  void (*pack)(const void* source, Encoding encoding, const RightBlock& block, Panels target);
+  const void* source;
+};
+
+// A matmul, and what convolution adds to it.
+struct Gemm {
+  MatmulParams matmul;
+  RightPacker packer;  // Optional; replaces matmul.b.
+  Activation activation;
+  float* moments;  // Optional: those of the output's columns, for a batch of 1.
+};
+
+void gemm(const Context& context, const Gemm& problem);
+
+// A re-laid copy of an operand, which is kept between calls if there is a cache for it.
+class PackedCopy {
+ public:
+  HC_INLINE PackedCopy(Host& host, DerivedCache* cache, const DerivedCache::Key& key, int64_t words)
+      : scratch_(host, cache != nullptr ? 0 : words * sizeof(float)),
+        entry_(cache != nullptr ? cache->obtain(key, words * sizeof(float))
+                                : DerivedCache::Entry{scratch_.as<void>(), true}) {}
+  HC_INLINE ~PackedCopy() = default;
+
+  HC_INLINE float* data() const { return static_cast<float*>(entry_.data); }
+  HC_INLINE bool needsFilling() const { return entry_.isNew; }
+
+ private:
+  Scratch scratch_;
+  DerivedCache::Entry entry_;
+};
+
+}  // namespace halfcore::HC_ISA

@@ -1,0 +1,60 @@
+#pragma once
+
+#include "core/families/activation.h"
+#include "cpu/kernels/gemm/pack.h"
+
+// The micro-kernel of matmul and of all three passes of convolution. It keeps a tile of sums in registers. In each step
+// it loads one row of a packed panel of the right operand, and broadcasts one word of each row of the left.
+namespace halfcore::HC_ISA {
+
+constexpr int kTileRows = 6;
+constexpr int kTileVectors = kRegisters / 8;
+constexpr int64_t kPanelWidth = kTileVectors * kLanes;
+
+// Bounds what callers keep on the stack.
+constexpr int64_t kMostBlockRows = 384;
+
+// The word of row r at step s of segment g is at data + rowOffsets[r] + segmentOffsets[g] + s * stepBytes. So the left
+// operand needs no layout of its own: a convolution's rows are pixels of a padded image, and its segments are taps.
+struct LeftBlock {
+  const char* data;
+  const int64_t* rowOffsets;
+  int64_t rows;
+  const int64_t* segmentOffsets;
+  int64_t segments;
+  int64_t steps, stepBytes;
+};
+
+// Row r becomes activation(sums + bias), at element rowOffsets[r] of `array`.
+struct Output {
+  Array array;
+  const int64_t* rowOffsets;
+  const float* bias;
+  Activation activation;
+
+  HC_INLINE Output fromColumn(int64_t column) const {
+    return {advance(array, column), rowOffsets, bias != nullptr ? bias + column : nullptr, activation};
+  }
+};
+
+// Memory to bring into the cache, a little in each step.
+struct Upcoming {
+  const void* data;
+  int64_t bytes;
+};
+
+// One block of a blocked sum: each starts from zero, and is then added to the total of the earlier ones.
+struct PanelProduct {
+  bool pairs;
+  LeftBlock left;
+  const float* panel;
+  int64_t pitch, columns;
+  bool isFirst, isLast;
+  float* totals;  // [rows, kPanelWidth], unless the block is both first and last.
+  Output output;  // Written by the last.
+  Upcoming upcoming;
+};
+
+void multiplyPanel(const PanelProduct& product);
+
+}  // namespace halfcore::HC_ISA

@@ -1,0 +1,127 @@
+#include "cpu/kernels/norm/channels.h"
+
+namespace halfcore::HC_ISA {
+namespace {
+
+constexpr int64_t kStretchRows = 128;
+
+// One row of a block. It holds copies, so that the compiler knows that no store changes them.
+template <DType kDType>
+struct Row {
+  const void *xs, *gradients;
+  Array residual;
+  const uint8_t* mask;
+  Activation activation;
+  int64_t start, channels;
+
+  HC_INLINE Row(const NormBackwardParams& params, const NormBlocks::Block& block, int64_t row)
+      : xs(params.x.data),
+        gradients(params.gradient.data),
+        residual(params.residual),
+        mask(params.mask != nullptr ? params.mask + row * ((params.channels + 7) >> 3) + (block.firstChannel >> 3)
+                                    : nullptr),
+        activation(params.activation),
+        start(row * params.channels + block.firstChannel),
+        channels(block.channels) {}
+
+  template <class Lanes>
+  HC_INLINE Vec x(int64_t c, Lanes lanes) const {
+    return load(xs, kDType, start + c, lanes);
+  }
+
+  // The gradient of the activation's input.
+  template <class Lanes>
+  HC_INLINE Vec g(const Normaliser& normaliser, int64_t c, Lanes lanes) const {
+    const Vec gradient = load(gradients, kDType, start + c, lanes);
+    if (mask != nullptr) return math::maskedGradient(activation, gradient, loadMask(mask, c, channels - c, lanes));
+    if (activation.kind == Activation::Kind::None) return gradient;
+    Vec input = normaliser.apply(x(c, lanes), c);
+    if (residual.data != nullptr) input = input + load(residual, start + c, lanes);
+    return math::activationGradient(activation, gradient, input);
+  }
+};
+
+// Writes the block's sum of g, and `params.channels` further on its sum of g * (x - mean).
+template <DType kDType>
+void sumBlock(const NormBackwardParams params, const NormBlocks::Block block, float* totals) {
+  const Normaliser normaliser(params, block);
+  PerChannel plain, weighted;
+  for (int64_t first = 0; first < block.rows; first += kStretchRows) {
+    for (int64_t c = 0; c < block.channels; c += kLanes) {
+      plain.set(c, 0.0f);
+      weighted.set(c, 0.0f);
+    }
+    for (int64_t number = first; number < least(first + kStretchRows, block.rows); ++number) {
+      const Row<kDType> row(params, block, block.firstRow + number);
+      forEachVector(block.channels, [&](int64_t c, auto lanes) HC_LAMBDA {
+        const Vec g = row.g(normaliser, c, lanes);
+        plain.set(c, plain[c] + g);
+        weighted.set(c, fma(g, row.x(c, lanes) - normaliser.mean[c], weighted[c]));
+      });
+    }
+    for (int64_t c = 0; c < block.channels; c += kLanes) {
+      const Part part = partOf(block.channels - c);
+      float* second = totals + params.channels;
+      store(totals + c, first == 0 ? plain[c] : plain[c] + load(totals + c, part), part);
+      store(second + c, first == 0 ? weighted[c] : weighted[c] + load(second + c, part), part);
+    }
+  }
+}
+
+template <DType kDType>
+void differentiateBlock(const NormBackwardParams params, const NormBlocks::Block block) {
+  const Normaliser normaliser(params, block);
+  const bool centers = params.training && params.gradX.data != nullptr;
+  PerChannel offset, tilt;
+  for (int64_t c = 0; centers && c < block.channels; c += kLanes) {
+    const Part part = partOf(block.channels - c);
+    const int64_t channel = block.firstChannel + c;
+    const auto rows = static_cast<float>(params.rows);
+    offset.set(c, load(params.gradBias + channel, part) / rows);
+    tilt.set(c, load(params.gradWeight + channel, part) / rows * load(params.invStd + channel, part));
+  }
+  for (int64_t number = 0; number < block.rows; ++number) {
+    const Row<kDType> row(params, block, block.firstRow + number);
+    forEachVector(block.channels, [&](int64_t c, auto lanes) HC_LAMBDA {
+      Vec g = row.g(normaliser, c, lanes);
+      if (params.gradResidual.data != nullptr) store(params.gradResidual, row.start + c, g, lanes);
+      if (centers) g = g - fma(row.x(c, lanes) - normaliser.mean[c], tilt[c], offset[c]);
+      if (params.gradX.data != nullptr) store(params.gradX, row.start + c, g * normaliser.scale[c], lanes);
+    });
+  }
+}
+
+void computeSums(const Context& context, const NormBackwardParams& params, const NormBlocks& blocks) {
+  const int64_t channels = params.channels;
+  const Scratch memory(context.host, blocks.bands * 2 * channels * sizeof(float));
+  auto* parts = memory.as<float>();
+  blocks.forEach(context, [&](const NormBlocks::Block& block) {
+    float* totals = parts + block.band * 2 * channels + block.firstChannel;
+    withFloatType(params.x.dtype, [&](auto dtype) { sumBlock<dtype>(params, block, totals); });
+  });
+  for (int64_t c = 0; c < channels; c += kLanes) {
+    const Part part = partOf(channels - c);
+    Vec plain = 0.0f;
+    Vec weighted = 0.0f;
+    for (int64_t band = 0; band < blocks.bands; ++band) {
+      plain = plain + load(parts + 2 * band * channels + c, part);
+      weighted = weighted + load(parts + (2 * band + 1) * channels + c, part);
+    }
+    store(params.gradBias + c, plain, part);
+    store(params.gradWeight + c, weighted * load(params.invStd + c, part), part);
+  }
+}
+
+}  // namespace
+
+void normBackward(const Context& context, const NormBackwardParams& params) {
+  context.host.noteKernel("norm.backward");
+  const NormBlocks blocks(context, params.rows, params.channels);
+  if (params.computeSums) computeSums(context, params, blocks);
+  if (params.gradX.data == nullptr && params.gradResidual.data == nullptr) return;
+  blocks.forEach(context, [&](const NormBlocks::Block& block) {
+    withFloatType(params.x.dtype, [&](auto dtype) { differentiateBlock<dtype>(params, block); });
+  });
+}
+
+}  // namespace halfcore::HC_ISA

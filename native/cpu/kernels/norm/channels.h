@@ -1,0 +1,61 @@
+#pragma once
+
+#include "cpu/kernels/norm/moments.h"
+#include "cpu/simd/functions.h"
+#include "math/activation.h"
+#include "math/moments.h"
+
+// What the forward and backward passes of batch norm share.
+namespace halfcore::HC_ISA {
+
+// A value for each channel of a block, with room for whole vectors.
+struct PerChannel {
+  alignas(kCacheLine) float values[NormBlocks::kMostChannels];
+
+  HC_INLINE Vec operator[](int64_t channel) const { return load(values + channel); }
+  HC_INLINE void set(int64_t channel, Vec x) { store(values + channel, x); }
+};
+
+struct Normaliser {
+  PerChannel mean, scale, bias;
+
+  template <class Params>
+  HC_INLINE Normaliser(const Params& params, const NormBlocks::Block& block) {
+    for (int64_t c = 0; c < block.channels; c += kLanes) {
+      const Part part = partOf(block.channels - c);
+      const int64_t channel = block.firstChannel + c;
+      const Vec invStd = load(params.invStd + channel, part);
+      mean.set(c, load(params.mean + channel, part));
+      scale.set(c, params.weight != nullptr ? invStd * load(params.weight + channel, part) : invStd);
+      bias.set(c, params.bias != nullptr ? load(params.bias + channel, part) : 0.0f);
+    }
+  }
+
+  HC_INLINE Vec apply(Vec x, int64_t c) const { return math::normalise(x, mean[c], scale[c], bias[c]); }
+};
+
+// The bits of the vector at `channel` in a row of the mask, of which `remaining` channels are left.
+
+template <class Lanes>
+HC_INLINE Mask loadMask(const uint8_t* row, int64_t channel, int64_t remaining, Lanes) {
+  const uint8_t* at = row + (channel >> 3);
+  if (kLanes < 16) return maskFromBits(at[0] >> (kLanes < 8 ? channel & 7 : 0));
+  if (kIsPart<Lanes> && remaining <= 8) return maskFromBits(at[0]);
+  uint16_t bits = 0;
+  __builtin_memcpy(&bits, at, sizeof bits);
+  return maskFromBits(bits);
+}
+
+template <class Lanes>
+HC_INLINE void storeMask(uint8_t* row, int64_t channel, int64_t remaining, Mask mask, Lanes) {
+  uint8_t* at = row + (channel >> 3);
+  const auto bits = static_cast<uint16_t>(bitsOf(kIsPart<Lanes> ? mask && firstLanes(remaining) : mask));
+  if (kLanes < 8 && (channel & 7) != 0) {
+    at[0] |= bits << 4;
+  } else {
+    __builtin_memcpy(at, &bits, 1);
+    if (kLanes == 16 && (!kIsPart<Lanes> || remaining > 8)) __builtin_memcpy(at, &bits, 2);
+  }
+}
+
+}  // namespace halfcore::HC_ISA

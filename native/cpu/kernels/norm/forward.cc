@@ -1,0 +1,51 @@
+#include "cpu/kernels/norm/channels.h"
+
+namespace halfcore::HC_ISA {
+namespace {
+
+void findStatistics(const Context& context, const NormForwardParams& params) {
+  const int64_t channels = params.channels;
+  if (params.statistics == NormForwardParams::Statistics::Running) {
+    for (int64_t channel = 0; channel < channels; ++channel) math::adoptRunningStatistics(params, channel);
+    return;
+  }
+  const Scratch memory(context.host, 3 * channels * sizeof(float));
+  auto* moments = memory.as<float>();
+  if (params.statistics == NormForwardParams::Statistics::Batch) {
+    measureTensor(context, {params.rows, channels, params.x, moments});
+  } else {
+    mergeParts(params.moments, params.parts, channels, moments);
+  }
+  for (int64_t c = 0; c < channels; ++c) {
+    math::finishChannel(params, c, {moments[c], moments[channels + c], moments[2 * channels + c]});
+  }
+}
+
+// `params` is a copy, so that the compiler knows that no store changes it.
+template <DType kDType>
+void normaliseBlock(const NormForwardParams params, const NormBlocks::Block block) {
+  const Normaliser normaliser(params, block);
+  const int64_t maskPitch = divideUp(params.channels, 8);
+  for (int64_t row = block.firstRow; row < block.firstRow + block.rows; ++row) {
+    const int64_t start = row * params.channels + block.firstChannel;
+    uint8_t* mask = params.mask != nullptr ? params.mask + row * maskPitch + block.firstChannel / 8 : nullptr;
+    forEachVector(block.channels, [&](int64_t c, auto lanes) HC_LAMBDA {
+      Vec value = normaliser.apply(load(params.x.data, kDType, start + c, lanes), c);
+      if (params.residual.data != nullptr) value = value + load(params.residual, start + c, lanes);
+      if (mask != nullptr) storeMask(mask, c, block.channels - c, value > 0.0f, lanes);
+      store(params.y.data, kDType, start + c, math::activate(params.activation, value), lanes);
+    });
+  }
+}
+
+}  // namespace
+
+void normForward(const Context& context, const NormForwardParams& params) {
+  context.host.noteKernel("norm.forward");
+  findStatistics(context, params);
+  NormBlocks(context, params.rows, params.channels).forEach(context, [&](const NormBlocks::Block& block) {
+    withFloatType(params.x.dtype, [&](auto dtype) { normaliseBlock<dtype>(params, block); });
+  });
+}
+
+}  // namespace halfcore::HC_ISA

@@ -1,0 +1,174 @@
+#include "cpu/kernels/kernels.h"
+#include "cpu/simd/functions.h"
+#include "math/convert.h"
+
+// A long line is cut into stretches of a fixed length, whose results form a shorter line that is reduced in turn. That
+// makes sums blocked, and gives every thread work however few lines there are.
+namespace halfcore::HC_ISA {
+namespace {
+
+using Kind = ReduceParams::Kind;
+
+constexpr int64_t kRowStretch = 256 * kLanes;
+constexpr int64_t kColumnStretch = 128;
+constexpr int64_t kColumnsAtOnce = 512;
+
+template <Kind kKind>
+struct Reducer {
+  static constexpr bool kIsSum = kKind != Kind::Max && kKind != Kind::Min;
+  static constexpr float kNeutral = kIsSum ? 0.0f : (kKind == Kind::Max ? -kInfinity : kInfinity);
+  static constexpr bool kHasCenter = kKind == Kind::SumSquares || kKind == Kind::SumExp;
+
+  HC_INLINE static Vec term(Vec x, Vec center) {
+    if (kKind == Kind::SumSquares) return (x - center) * (x - center);
+    return kKind == Kind::SumExp ? exp(x - center) : x;
+  }
+  HC_INLINE static Vec combine(Vec a, Vec b) {
+    if (kIsSum) return a + b;
+    return kKind == Kind::Max ? math::greater(a, b) : math::lesser(a, b);
+  }
+  // Four terms, `stride` elements apart.
+  template <class Lanes>
+  HC_INLINE static Vec four(Array in, int64_t index, int64_t stride, Vec center, Lanes lanes) {
+    Vec terms[4];
+    HC_UNROLL
+    for (int i = 0; i < 4; ++i) terms[i] = term(load(in, index + i * stride, lanes), center);
+    return combine(combine(terms[0], terms[1]), combine(terms[2], terms[3]));
+  }
+};
+
+template <Kind kKind>
+float reduceRow(Array in, int64_t length, const float* centers) {
+  using R = Reducer<kKind>;
+  const Vec center = R::kHasCenter ? *centers : 0.0f;
+  Vec result = R::kNeutral;
+  int64_t i = 0;
+  for (; i + 4 * kLanes <= length; i += 4 * kLanes)
+    result = R::combine(result, R::four(in, i, kLanes, center, Whole{}));
+  for (; i < length; i += kLanes) {
+    const int64_t count = least(kLanes, length - i);
+    result = R::combine(result, select(firstLanes(count), R::term(load(in, i, Part(count)), center), R::kNeutral));
+  }
+  return acrossLanes(result, R::combine).lanes[0];
+}
+
+// Reads row by row, which is the order of memory.
+template <Kind kKind>
+void reduceColumns(Array in, int64_t length, int64_t stride, int64_t width, const float* centers, float* results) {
+  using R = Reducer<kKind>;
+  for (int64_t i = 0; i < width; i += kLanes) store(results + i, R::kNeutral);
+  for (int64_t row = 0; row < length;) {
+    const bool takesFour = row + 4 <= length;
+    for (int64_t i = 0; i < width; i += kLanes) {
+      const Part part = partOf(width - i);
+      const Vec center = R::kHasCenter ? load(centers + i, part) : 0.0f;
+      const int64_t index = row * stride + i;
+      const Vec more = takesFour ? R::four(in, index, stride, center, part) : R::term(load(in, index, part), center);
+      store(results + i, R::combine(load(results + i), more));
+    }
+    row += takesFour ? 4 : 1;
+  }
+}
+
+// Writes params.out as [outer, stretches, inner].
+template <Kind kKind>
+void reduceStretches(const Context& context, const ReduceParams& params, int64_t stretch) {
+  const Lines lines = params.lines;
+  const int64_t stretches = divideUp(lines.length, stretch);
+  const int64_t blocks = divideUp(lines.inner, kColumnsAtOnce);
+  const int64_t cost = least(stretch, lines.length) * least(lines.inner, kColumnsAtOnce) + 32;
+  const float scale = Reducer<kKind>::kIsSum ? params.scale : 1.0f;
+  parallelRanges(context, lines.outer * stretches * blocks, cost, [&](int64_t begin, int64_t end) {
+    alignas(kCacheLine) float results[kColumnsAtOnce];
+    for (int64_t item = begin; item < end; ++item) {
+      const int64_t column = item % blocks * kColumnsAtOnce;
+      const int64_t row = item / blocks % stretches * stretch;
+      const int64_t outer = item / blocks / stretches;
+      const int64_t width = least(kColumnsAtOnce, lines.inner - column);
+      const int64_t length = least(stretch, lines.length - row);
+      const Array in = advance(params.in, (outer * lines.length + row) * lines.inner + column);
+      const float* centers = Reducer<kKind>::kHasCenter ? params.center + outer * lines.inner + column : nullptr;
+      const Array out = advance(params.out, item / blocks * lines.inner + column);
+      if (lines.inner == 1) {
+        math::storeFloat(out.data, out.dtype, 0, scale * reduceRow<kKind>(in, length, centers));
+        continue;
+      }
+      reduceColumns<kKind>(in, length, lines.inner, width, centers, results);
+      for (int64_t i = 0; i < width; i += kLanes) store(results + i, scale * load(results + i));
+      if (isFloat(out.dtype)) {
+        convert({results, DType::Float32}, out, width);
+      } else {
+        for (int64_t i = 0; i < width; ++i) math::storeTruncated(out.data, out.dtype, i, results[i]);
+      }
+    }
+  });
+}
+
+void reduceValues(const Context& context, const ReduceParams& params) {
+  constexpr void (*kByKind[])(const Context&, const ReduceParams&, int64_t) = {
+      reduceStretches<Kind::Sum>, reduceStretches<Kind::SumSquares>, reduceStretches<Kind::SumExp>,
+      reduceStretches<Kind::Max>, reduceStretches<Kind::Min>};
+  const auto pass = kByKind[static_cast<int>(params.kind)];
+  const Lines lines = params.lines;
+  const int64_t stretch = lines.inner == 1 ? kRowStretch : kColumnStretch;
+  if (lines.length <= stretch) return pass(context, params, stretch);
+
+  const Lines shorter{lines.outer, divideUp(lines.length, stretch), lines.inner};
+  const Scratch memory(context.host, shorter.outer * shorter.length * shorter.inner * sizeof(float));
+  const Array partial{memory.as<float>(), DType::Float32};
+  pass(context, {params.kind, lines, params.in, partial, params.center, 1.0f}, stretch);
+  const Kind rest = params.kind == Kind::Max || params.kind == Kind::Min ? params.kind : Kind::Sum;
+  reduceValues(context, {rest, shorter, partial, params.out, nullptr, params.scale});
+}
+
+int64_t findInRow(Array in, int64_t length, bool wantsMax) {
+  const Vec best = (wantsMax ? reduceRow<Kind::Max> : reduceRow<Kind::Min>)(in, length, nullptr);
+  for (int64_t i = 0;; i += kLanes) {
+    const Vec x = load(in, i, partOf(length - i));
+    const uint32_t found = bitsOf(x == best || math::isNan(x));
+    if (found != 0) return i + __builtin_ctz(found);
+  }
+}
+
+Words findInColumns(Array in, int64_t length, int64_t stride, Part part, bool wantsMax) {
+  const float sign = wantsMax ? 1.0f : -1.0f;
+  Vec best = sign * load(in, 0, part);
+  Words position{};
+  for (int64_t row = 1; row < length; ++row) {
+    const Vec x = sign * load(in, row * stride, part);
+    const Mask improves = !(x <= best) && !math::isNan(best);
+    best = select(improves, x, best);
+    position = select(improves, allWords(row), position);
+  }
+  return position;
+}
+
+void findPositions(const Context& context, const ReduceParams& params) {
+  const Lines lines = params.lines;
+  const bool wantsMax = params.kind == Kind::ArgMax;
+  const int64_t blocks = divideUp(lines.inner, kLanes);
+  auto* out = static_cast<int32_t*>(params.out.data);
+  parallelRanges(context, lines.outer * blocks, lines.length * least(lines.inner, kLanes),
+                 [&](int64_t begin, int64_t end) {
+                   for (int64_t item = begin; item < end; ++item) {
+                     const int64_t column = item % blocks * kLanes;
+                     const Array in = advance(params.in, item / blocks * lines.length * lines.inner + column);
+                     if (lines.inner == 1) {
+                       out[item] = static_cast<int32_t>(findInRow(in, lines.length, wantsMax));
+                     } else {
+                       const Part part = partOf(lines.inner - column);
+                       storeWords(out + item / blocks * lines.inner + column,
+                                  findInColumns(in, lines.length, lines.inner, part, wantsMax), part);
+                     }
+                   }
+                 });
+}
+
+}  // namespace
+
+void reduce(const Context& context, const ReduceParams& params) {
+  context.host.noteKernel(params.lines.inner == 1 ? "reduce.rows" : "reduce.columns");
+  (params.kind == Kind::ArgMax || params.kind == Kind::ArgMin ? findPositions : reduceValues)(context, params);
+}
+
+}  // namespace halfcore::HC_ISA

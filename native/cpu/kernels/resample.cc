@@ -1,0 +1,182 @@
+#include "math/resample.h"
+
+#include "cpu/kernels/kernels.h"
+#include "cpu/simd/functions.h"
+
+// A task is a row of pixels of the array being written, and the lanes are channels. Backward gathers.
+namespace halfcore::HC_ISA {
+namespace {
+
+using Kind = ResampleParams::Kind;
+using math::OutputRange;
+using math::Taps;
+
+// One axis's taps for each output, and exactly the outputs that read each input.
+class AxisTables {
+ public:
+  AxisTables(Host& host, const ResampleParams& params, const ResampleAxis& axis)
+      : memory_(host, axis.output * sizeof(Taps) + axis.input * sizeof(OutputRange)),
+        taps(memory_.as<Taps>()),
+        readers(reinterpret_cast<OutputRange*>(taps + axis.output)) {
+    for (int output = 0; output < axis.output; ++output) taps[output] = math::tapsOf(params.kind, axis, output);
+    for (int input = 0; params.backward && input < axis.input; ++input) {
+      OutputRange range = math::readersOf(params.kind, axis, input);
+      while (range.begin < range.end && !taps[range.begin].contains(input)) ++range.begin;
+      while (range.begin < range.end && !taps[range.end - 1].contains(input)) --range.end;
+      readers[input] = range;
+    }
+  }
+
+ private:
+  Scratch memory_;
+
+ public:
+  Taps* const taps;
+  OutputRange* const readers;
+};
+
+struct Job {
+  ResampleParams params;
+  const Taps *rowTaps, *columnTaps;
+  const OutputRange *rowReaders, *columnReaders;
+
+  HC_INLINE int64_t inputAt(int64_t image, int row, int column) const {
+    return ((image * params.height.input + row) * params.width.input + column) * params.channels;
+  }
+  HC_INLINE int64_t outputAt(int64_t image, int row, int column) const {
+    return ((image * params.height.output + row) * params.width.output + column) * params.channels;
+  }
+  HC_INLINE uint32_t codeOf(const Taps& rows, const Taps& columns, int row, int column) const {
+    return (row - rows.begin) * params.width.kernel + column - columns.begin;
+  }
+};
+
+// Several vectors of channels share the work of finding each tap, and hide each other's latency.
+constexpr int kVectors = kRegisters / 8;
+
+template <int kCount>
+struct Channels {
+  int64_t first;
+  Part part;
+  HC_INLINE int64_t of(int vector) const { return first + vector * kLanes; }
+};
+
+template <class Body>
+HC_INLINE void forChannels(int64_t channels, const Body& body) {
+  int64_t first = 0;
+  for (; first + kVectors * kLanes <= channels; first += kVectors * kLanes)
+    body(Channels<kVectors>{first, Part(kLanes)});
+  for (; first < channels; first += kLanes) body(Channels<1>{first, partOf(channels - first)});
+}
+
+template <int kCount>
+HC_INLINE void maxPixel(const Job& job, DType dtype, int64_t image, int row, int column, Channels<kCount> channels) {
+  const ResampleParams& params = job.params;
+  const Taps rows = job.rowTaps[row];
+  const Taps columns = job.columnTaps[column];
+  Vec best[kCount];
+  Words winner[kCount] = {};
+  HC_UNROLL
+  for (Vec& value : best) value = -kInfinity;
+  for (int y = rows.begin; y < rows.end; ++y) {
+    for (int x = columns.begin; x < columns.end; ++x) {
+      const Words code = allWords(job.codeOf(rows, columns, y, x));
+      HC_UNROLL
+      for (int v = 0; v < kCount; ++v) {
+        const Vec value = load(params.x.data, dtype, job.inputAt(image, y, x) + channels.of(v), channels.part);
+        const Mask holds = value <= best[v] || math::isNan(best[v]);
+        best[v] = select(holds, best[v], value);
+        winner[v] = select(holds, winner[v], code);
+      }
+    }
+  }
+  HC_UNROLL
+  for (int v = 0; v < kCount; ++v) {
+    const int64_t index = job.outputAt(image, row, column) + channels.of(v);
+    store(params.y.data, dtype, index, best[v], channels.part);
+    if (params.winners.data == nullptr) continue;
+    void* at = advance(params.winners, index).data;
+    params.winners.dtype == DType::UInt8 ? storeBytes(at, winner[v], channels.part)
+                                         : storeWords(at, winner[v], channels.part);
+  }
+}
+
+// Writes the sum of term(y, x, channel) over a rectangle, row by row.
+template <int kCount, class Term>
+HC_INLINE void storeSum(Array out, int64_t index, OutputRange rows, OutputRange columns, Channels<kCount> channels,
+                        const Term& term) {
+  Vec total[kCount] = {};
+  for (int y = rows.begin; y < rows.end; ++y) {
+    Vec sum[kCount] = {};
+    for (int x = columns.begin; x < columns.end; ++x) {
+      HC_UNROLL
+      for (int v = 0; v < kCount; ++v) sum[v] = sum[v] + term(y, x, channels.of(v));
+    }
+    HC_UNROLL
+    for (int v = 0; v < kCount; ++v) total[v] = total[v] + sum[v];
+  }
+  HC_UNROLL
+  for (int v = 0; v < kCount; ++v) store(out, index + channels.of(v), total[v], channels.part);
+}
+
+template <bool kIsMax, int kCount>
+HC_INLINE void forwardPixel(const Job& job, int64_t image, int row, int column, Channels<kCount> channels) {
+  const ResampleParams& params = job.params;
+  if (kIsMax) return maxPixel(job, params.x.dtype, image, row, column, channels);
+  const Taps rows = job.rowTaps[row];
+  const Taps columns = job.columnTaps[column];
+  storeSum(params.y, job.outputAt(image, row, column), {rows.begin, rows.end}, {columns.begin, columns.end}, channels,
+           [&](int y, int x, int64_t channel) HC_LAMBDA {
+             return rows.weight(y) * columns.weight(x) *
+                    load(params.x, job.inputAt(image, y, x) + channel, channels.part);
+           });
+}
+
+template <bool kIsMax, int kCount>
+HC_INLINE void backwardPixel(const Job& job, int64_t image, int row, int column, Channels<kCount> channels) {
+  const ResampleParams& params = job.params;
+  const auto term = [&](int y, int x, int64_t channel) HC_LAMBDA {
+    const int64_t index = job.outputAt(image, y, x) + channel;
+    const Vec gradient = load(params.y, index, channels.part);
+    if (!kIsMax) return job.rowTaps[y].weight(row) * job.columnTaps[x].weight(column) * gradient;
+    const Words winner = params.winners.dtype == DType::UInt8
+                             ? loadBytes(static_cast<const uint8_t*>(params.winners.data) + index, channels.part)
+                             : loadWords(static_cast<const int32_t*>(params.winners.data) + index, channels.part);
+    return select(isEqual(winner, allWords(job.codeOf(job.rowTaps[y], job.columnTaps[x], row, column))), gradient,
+                  0.0f);
+  };
+  storeSum(params.x, job.inputAt(image, row, column), job.rowReaders[row], job.columnReaders[column], channels, term);
+}
+
+template <bool kIsBackward, bool kIsMax>
+void resampleRow(const Job job, int64_t image, int row) {
+  const int width = kIsBackward ? job.params.width.input : job.params.width.output;
+  for (int column = 0; column < width; ++column) {
+    forChannels(job.params.channels, [&](auto channels) HC_LAMBDA {
+      if constexpr (kIsBackward) {
+        backwardPixel<kIsMax>(job, image, row, column, channels);
+      } else {
+        forwardPixel<kIsMax>(job, image, row, column, channels);
+      }
+    });
+  }
+}
+
+}  // namespace
+
+void resample(const Context& context, const ResampleParams& params) {
+  context.host.noteKernel(params.backward ? "resample.backward" : "resample.forward");
+  const AxisTables rows(context.host, params, params.height);
+  const AxisTables columns(context.host, params, params.width);
+  const Job job{params, rows.taps, columns.taps, rows.readers, columns.readers};
+  const auto kernel = params.kind == Kind::Max
+                          ? (params.backward ? resampleRow<true, true> : resampleRow<false, true>)
+                          : (params.backward ? resampleRow<true, false> : resampleRow<false, false>);
+  const int height = params.backward ? params.height.input : params.height.output;
+  const int64_t elements = job.inputAt(1, 0, 0) + job.outputAt(1, 0, 0);
+  parallelRanges(context, params.batch * height, 2 * elements / height, [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) kernel(job, row / height, static_cast<int>(row % height));
+  });
+}
+
+}  // namespace halfcore::HC_ISA

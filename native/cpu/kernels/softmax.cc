@@ -1,0 +1,153 @@
+#include "cpu/kernels/kernels.h"
+#include "cpu/scalar/kernels.h"
+#include "cpu/simd/functions.h"
+#include "math/convert.h"
+
+namespace halfcore::HC_ISA {
+namespace {
+
+using Kind = SoftmaxParams::Kind;
+
+constexpr int64_t kStepsInBlock = 64;
+
+// One vector's worth of a walk along lines.
+struct Step {
+  int64_t index;
+  int64_t lanes;
+  Words positions;  // Along the line.
+};
+
+// Either one dense line, whose elements fill the lanes, or one line in each lane.
+template <bool kIsRow>
+struct Walk {
+  int64_t start, length, stride;
+  int64_t firstLine, lines;
+
+  HC_INLINE int64_t steps() const { return kIsRow ? divideUp(length, kLanes) : length; }
+
+  HC_INLINE Step at(int64_t step) const {
+    if (!kIsRow) return {start + step * stride, lines, allWords(step)};
+    const int64_t first = step * kLanes;
+    return {start + first, least(kLanes, length - first), laneNumbers() + static_cast<uint32_t>(first)};
+  }
+
+  // Gives each line's result in all of its lanes.
+  template <class Term, class Combine>
+  HC_INLINE Vec fold(float neutral, const Term& term, const Combine& combine) const {
+    Vec total = neutral;
+    for (int64_t first = 0; first < steps(); first += kStepsInBlock) {
+      Vec block = neutral;
+      for (int64_t number = first; number < least(first + kStepsInBlock, steps()); ++number) {
+        const Step step = at(number);
+        block = combine(block, kIsRow ? select(firstLanes(step.lanes), term(step), neutral) : term(step));
+      }
+      total = combine(total, block);
+    }
+    return kIsRow ? acrossLanes(total, combine) : total;
+  }
+
+  template <class Term>
+  HC_INLINE Vec sum(const Term& term) const {
+    return fold(0.0f, term, [](Vec a, Vec b) HC_LAMBDA { return a + b; });
+  }
+
+  template <class Value>
+  HC_INLINE void write(Array out, const Value& value) const {
+    for (int64_t number = 0; number < steps(); ++number) {
+      const Step step = at(number);
+      store(out, step.index, value(step), Part(step.lanes));
+    }
+  }
+};
+
+HC_INLINE Vec read(Array array, const Step& step) { return load(array, step.index, Part(step.lanes)); }
+
+template <bool kIsRow>
+void crossEntropy(const SoftmaxParams& params, const Walk<kIsRow>& walk, Vec top, Vec total) {
+  constexpr uint32_t kIgnored = UINT32_MAX;
+  Words labels = allWords(kIgnored);
+  Vec picked = 0.0f;
+  for (int64_t line = 0; line < walk.lines; ++line) {
+    const int64_t label = math::loadInteger(params.labels.data, params.labels.dtype, walk.firstLine + line);
+    if (label == params.ignoreIndex) continue;
+    labels[line] = static_cast<uint32_t>(label);
+    picked.lanes[line] = math::loadFloat(params.x.data, params.x.dtype, walk.start + label * walk.stride + line);
+  }
+  if (kIsRow) labels = allWords(labels[0]);
+  const Mask isIgnored = isEqual(labels, allWords(kIgnored));
+  const float share = params.smoothing / static_cast<float>(walk.length);
+
+  if (params.gradient.data == nullptr) {
+    Vec shortfall = params.smoothing == 1 ? 0.0f : (1.0f - params.smoothing) * (top - picked);
+    if (params.smoothing != 0) {
+      shortfall = shortfall + share * walk.sum([&](const Step& step) HC_LAMBDA { return top - read(params.x, step); });
+    }
+    return store(params.out, walk.firstLine, select(isIgnored, 0.0f, log(total) + shortfall), Part(walk.lines));
+  }
+  const Vec upstream = load(params.gradient, walk.firstLine, Part(walk.lines));
+  const Vec gradient = kIsRow ? Vec(upstream.lanes[0]) : upstream;
+  walk.write(params.out, [&](const Step& step) HC_LAMBDA {
+    const Vec target = select(isEqual(step.positions, labels), 1.0f - params.smoothing + share, Vec(share));
+    return select(isIgnored, 0.0f, gradient * (exp(read(params.x, step) - top) / total - target));
+  });
+}
+
+template <bool kIsRow>
+void softmaxLines(const SoftmaxParams params, const Walk<kIsRow> walk) {
+  const auto x = [&](const Step& step) HC_LAMBDA { return read(params.x, step); };
+  const auto g = [&](const Step& step) HC_LAMBDA { return read(params.gradient, step); };
+  // A NaN that this maximum misses still reaches the total.
+  const Vec top = walk.fold(-kInfinity, x, [](Vec a, Vec b) HC_LAMBDA { return max(a, b); });
+  const auto raised = [&](const Step& step) HC_LAMBDA { return exp(x(step) - top); };
+  const Vec total = walk.sum(raised);
+  const bool isLog = params.kind == Kind::LogSoftmax;
+
+  if (params.kind == Kind::CrossEntropy) {
+    crossEntropy(params, walk, top, total);
+  } else if (params.gradient.data == nullptr) {
+    const Vec logTotal = log(total);
+    walk.write(params.out,
+               [&](const Step& step) HC_LAMBDA { return isLog ? (x(step) - top) - logTotal : raised(step) / total; });
+  } else {
+    const Vec common =
+        walk.sum([&](const Step& step) HC_LAMBDA { return isLog ? g(step) : g(step) * (raised(step) / total); });
+    walk.write(params.out, [&](const Step& step) HC_LAMBDA {
+      const Vec p = raised(step) / total;
+      return isLog ? g(step) - p * common : p * (g(step) - common);
+    });
+  }
+}
+
+void checkLabels(const SoftmaxParams& params) {
+  for (int64_t line = 0; line < params.lines.outer * params.lines.inner; ++line) {
+    const int64_t label = math::loadInteger(params.labels.data, params.labels.dtype, line);
+    if (label != params.ignoreIndex && (label < 0 || label >= params.lines.length)) {
+      scalar::throwIndexOutOfRange("index", label, params.lines.length);
+    }
+  }
+}
+
+}  // namespace
+
+void softmax(const Context& context, const SoftmaxParams& params) {
+  const Lines lines = params.lines;
+  context.host.noteKernel(lines.inner == 1 ? "softmax.rows" : "softmax.columns");
+  if (params.kind == Kind::CrossEntropy) checkLabels(params);
+  const int64_t blocks = divideUp(lines.inner, kLanes);
+  const int64_t cost = 4 * lines.length * least(lines.inner, kLanes) + 128;
+  parallelRanges(context, lines.outer * blocks, cost, [&](int64_t begin, int64_t end) {
+    for (int64_t item = begin; item < end; ++item) {
+      const int64_t outer = item / blocks;
+      const int64_t column = item % blocks * kLanes;
+      const int64_t start = outer * lines.length * lines.inner + column;
+      if (lines.inner == 1) {
+        softmaxLines<true>(params, {start, lines.length, 1, outer, 1});
+      } else {
+        softmaxLines<false>(params, {start, lines.length, lines.inner, outer * lines.inner + column,
+                                     least(kLanes, lines.inner - column)});
+      }
+    }
+  });
+}
+
+}  // namespace halfcore::HC_ISA

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <cstddef>
+
+namespace halfcore {
+
+// Memory for tensors, aligned to a cache line. Null when the system has none.
+void* allocatePages(size_t bytes);
+void releasePages(void* data, size_t bytes) noexcept;
+
+}  // namespace halfcore

@@ -1,0 +1,145 @@
+#include <algorithm>
+#include <functional>
+
+#include "cpu/map_tiles.h"
+#include "cpu/scalar/kernels.h"
+#include "math/convert.h"
+#include "math/elementwise.h"
+
+namespace halfcore::scalar {
+namespace {
+
+// Calls `body` with a constant dtype where it can, so that the branches on it leave the loop.
+template <class Body>
+HC_INLINE void withCommonType(DType dtype, const Body& body) {
+  if (dtype == DType::Int32) return body(std::integral_constant<DType, DType::Int32>{});
+  if (dtype == DType::Bool) return body(std::integral_constant<DType, DType::Bool>{});
+  if (dtype == DType::UInt8) return body(std::integral_constant<DType, DType::UInt8>{});
+  body(dtype);
+}
+
+void loadTile(const TileView view, int64_t rows, int64_t columns, int64_t* values) {
+  withCommonType(view.dtype, [=](auto dtype) {
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t column = 0; column < columns; ++column) {
+        values[row * columns + column] =
+            math::loadInteger(view.data, dtype, row * view.rowStride + column * view.columnStride);
+      }
+    }
+  });
+}
+
+void storeTile(const TileView view, int64_t rows, int64_t columns, const int64_t* values) {
+  withCommonType(view.dtype, [=](auto dtype) {
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t column = 0; column < columns; ++column) {
+        math::storeInteger(view.data, dtype, row * view.rowStride + column * view.columnStride,
+                           values[row * columns + column]);
+      }
+    }
+  });
+}
+
+using TileValues = int64_t[kMaxMapInputs][kMapTileElements];
+
+void applyFormula(math::Formula formula, const TileValues& in, int64_t* out, int64_t count) {
+  switch (formula) {
+#define HC_CASE(name, expression)                                                     \
+  case math::Formula::name:                                                           \
+    for (int64_t i = 0; i < count; ++i)                                               \
+      out[i] = math::applyInteger(math::Formula::name, in[0][i], in[1][i], in[2][i]); \
+    break;
+    HC_INTEGER_FORMULAS(HC_CASE)
+#undef HC_CASE
+    default:
+      break;
+  }
+}
+
+constexpr int64_t kLinesAtOnce = 64;
+
+// Reduces `width` neighbouring lines. `improves` is null for a sum.
+template <class Element, class Improves>
+void reduceLines(const ReduceParams& params, int64_t outer, int64_t first, int64_t width, Improves improves) {
+  const Lines lines = params.lines;
+  const Element* in = static_cast<const Element*>(params.in.data) + outer * lines.length * lines.inner + first;
+  const bool wantsPosition = params.kind == ReduceParams::Kind::ArgMax || params.kind == ReduceParams::Kind::ArgMin;
+  int64_t results[kLinesAtOnce];
+  int64_t positions[kLinesAtOnce] = {};
+  std::copy_n(in, width, results);
+  // A stretch of each line in turn keeps the running result in a register, and the rows in the cache.
+  for (int64_t start = 1; start < lines.length; start += 256) {
+    const int64_t stop = least(start + 256, lines.length);
+    for (int64_t line = 0; line < width; ++line) {
+      int64_t result = results[line];
+      for (int64_t step = start; step < stop; ++step) {
+        const int64_t value = in[step * lines.inner + line];
+        if constexpr (std::is_null_pointer_v<Improves>) {
+          result = math::wrapped(math::unwrapped(result) + math::unwrapped(value));
+        } else if (improves(value, result)) {
+          result = value;
+          positions[line] = step;
+        }
+      }
+      results[line] = result;
+    }
+  }
+  for (int64_t line = 0; line < width; ++line) {
+    math::storeInteger(params.out.data, params.out.dtype, outer * lines.inner + first + line,
+                       wantsPosition ? positions[line] : results[line]);
+  }
+}
+
+template <class Element>
+void reduceElements(const Context& context, const ReduceParams& params) {
+  using Kind = ReduceParams::Kind;
+  const Lines lines = params.lines;
+  const int64_t blocks = divideUp(lines.inner, kLinesAtOnce);
+  const int64_t cost = lines.length * least(lines.inner, kLinesAtOnce);
+  parallelRanges(context, lines.outer * blocks, cost, [&](int64_t begin, int64_t end) {
+    for (int64_t item = begin; item < end; ++item) {
+      const int64_t first = item % blocks * kLinesAtOnce;
+      const int64_t width = least(kLinesAtOnce, lines.inner - first);
+      if (params.kind == Kind::Sum) {
+        reduceLines<Element>(params, item / blocks, first, width, nullptr);
+      } else if (params.kind == Kind::Max || params.kind == Kind::ArgMax) {
+        reduceLines<Element>(params, item / blocks, first, width, std::greater<>());
+      } else {
+        reduceLines<Element>(params, item / blocks, first, width, std::less<>());
+      }
+    }
+  });
+}
+
+}  // namespace
+
+void mapIntegers(const Context& context, const MapParams& params) {
+  context.host.noteKernel("map.integer");
+  const MapTiles tiles(params);
+  parallelRanges(context, tiles.count, 4 * tiles.elementsEach, [&](int64_t begin, int64_t end) {
+    TileValues inputs;
+    int64_t results[kMapTileElements];
+    for (int input = 0; input < kMaxMapInputs; ++input) {
+      const bool isConstant = input < params.arity && params.inputs[input].view.data == nullptr;
+      const int64_t value = isConstant ? math::truncate(params.inputs[input].constant, INT64_MAX) : 0;
+      std::fill_n(inputs[input], tiles.elementsEach, value);
+    }
+    for (int64_t index = begin; index < end; ++index) {
+      const MapTile tile = tiles[index];
+      for (int input = 0; input < params.arity; ++input) {
+        if (tile.inputs[input].data != nullptr) loadTile(tile.inputs[input], tile.rows, tile.columns, inputs[input]);
+      }
+      applyFormula(static_cast<math::Formula>(params.formula), inputs, results, tile.rows * tile.columns);
+      storeTile(tile.out, tile.rows, tile.columns, results);
+    }
+  });
+}
+
+void reduceIntegers(const Context& context, const ReduceParams& params) {
+  context.host.noteKernel("reduce.integer");
+  if (params.in.dtype == DType::Int32) return reduceElements<int32_t>(context, params);
+  if (params.in.dtype == DType::Int64) return reduceElements<int64_t>(context, params);
+  reduceElements<uint8_t>(context, params);
+}
+
+}  // namespace halfcore::scalar

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "core/families/indexing.h"
+#include "core/families/lines.h"
+#include "core/families/map.h"
+#include "cpu/context.h"
+
+// Kernels that wide float vectors would not speed up. They are compiled once.
+namespace halfcore::scalar {
+
+void mapIntegers(const Context& context, const MapParams& params);
+void reduceIntegers(const Context& context, const ReduceParams& params);
+void scan(const Context& context, const ScanParams& params);
+void sort(const Context& context, const SortParams& params);
+void gather(const Context& context, const GatherParams& params);
+void scatter(const Context& context, const ScatterParams& params);
+
+struct SortItem {
+  uint32_t key;
+  int32_t index;
+};
+
+// Stable, by rising key. `spare` has room for `count` items.
+void sortItems(SortItem* items, SortItem* spare, int64_t count);
+
+[[noreturn]] void throwIndexOutOfRange(const char* what, int64_t index, int64_t size);
+
+}  // namespace halfcore::scalar

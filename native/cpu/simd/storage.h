@@ -1,0 +1,66 @@
+#pragma once
+
+#include "core/view.h"
+#include "cpu/simd/vector.h"
+
+// Vectors to and from memory of a float dtype. `Lanes` is Whole or Part.
+namespace halfcore::HC_ISA {
+
+// A dtype that is known when compiling. Where it stands for a DType, branches on it fold away.
+template <DType kDType>
+struct Known {
+  HC_INLINE constexpr operator DType() const { return kDType; }
+};
+
+template <class Body>
+HC_INLINE void withFloatType(DType dtype, const Body& body) {
+  if (dtype == DType::Float32) return body(Known<DType::Float32>{});
+  if (dtype == DType::Float16) return body(Known<DType::Float16>{});
+  body(Known<DType::BFloat16>{});
+}
+
+HC_INLINE Shorts narrowBFloat16(Vec x) {
+  const Words bits = wordsOf(x);
+  const Mask isNumber = isEqual(x.lanes, x.lanes);
+  return shorten(select(isNumber, (bits + 0x7fff + ((bits >> 16) & 1)) >> 16, allWords(0x7fc0)));
+}
+
+template <class Lanes = Whole>
+HC_INLINE Vec load(const float* at, Lanes lanes = {}) {
+  return fromWords(loadWords(at, lanes));
+}
+
+template <class Lanes = Whole>
+HC_INLINE void store(float* at, Vec x, Lanes lanes = {}) {
+  storeWords(at, wordsOf(x), lanes);
+}
+
+template <class Lanes = Whole>
+HC_INLINE Vec load(const void* data, DType dtype, int64_t index, Lanes lanes = {}) {
+  if (dtype == DType::Float32) return load(static_cast<const float*>(data) + index, lanes);
+  const Shorts shorts = loadShorts(static_cast<const uint16_t*>(data) + index, lanes);
+  return dtype == DType::Float16 ? Vec(widenFloat16(shorts)) : fromWords(extend(shorts) << 16);
+}
+
+template <class Lanes = Whole>
+HC_INLINE void store(void* data, DType dtype, int64_t index, Vec x, Lanes lanes = {}) {
+  if (dtype == DType::Float32) return store(static_cast<float*>(data) + index, x, lanes);
+  const Shorts shorts = dtype == DType::Float16 ? narrowFloat16(x.lanes) : narrowBFloat16(x);
+  storeShorts(static_cast<uint16_t*>(data) + index, shorts, lanes);
+}
+
+template <class Lanes = Whole>
+HC_INLINE Vec load(Array array, int64_t index, Lanes lanes = {}) {
+  return load(array.data, array.dtype, index, lanes);
+}
+
+template <class Lanes = Whole>
+HC_INLINE void store(Array array, int64_t index, Vec x, Lanes lanes = {}) {
+  store(array.data, array.dtype, index, x, lanes);
+}
+
+HC_INLINE Array advance(Array array, int64_t elements) {
+  return {static_cast<char*>(array.data) + elements * sizeOf(array.dtype), array.dtype};
+}
+
+}  // namespace halfcore::HC_ISA
