@@ -1,0 +1,65 @@
+#include "runtime/module.h"
+
+#include <cstring>
+
+#include "runtime/runtime.h"
+
+namespace halfcore::sim {
+namespace {
+
+void initialise(const Variable& variable, const GlobalAddresses& addresses, std::byte* storage) {
+  std::memset(storage, 0, variable.bytes());
+  for (const Term& term : variable.initialValues) {
+    const auto pointee = addresses.find(term.name);
+    if (term.kind == Term::List || (term.kind == Term::Name && pointee == addresses.end())) {
+      unsupported("initial value of", variable.name);
+    }
+    const uint64_t bits = term.kind == Term::Name ? pointee->second + term.value : literalBits(term, variable.type);
+    std::memcpy(storage, &bits, variable.type.bytes);
+    storage += variable.type.bytes;
+  }
+}
+
+}  // namespace
+
+LoadedKernel& Kernel::load(int device) {
+  if (const auto found = onDevice.find(device); found != onDevice.end()) return found->second;
+  const Function* function = module->syntax().findFunction(symbol);
+  if (!function) reject(cudaErrorInvalidDeviceFunction, "the PTX has no kernel " + symbol);
+  Program program = Builder(module->syntax(), module->globals(device)).build(*function);
+  const int dynamicSharedLimit = kDefaultSharedLimit - static_cast<int>(program.staticSharedBytes);
+  const Image& image = module->image();
+  return onDevice[device] = {function, std::move(program), readResources(image.cubin, symbol), image.architecture,
+                             dynamicSharedLimit};
+}
+
+Kernel& Module::kernel(const std::string& symbol) {
+  return kernels_.try_emplace(symbol, Kernel{this, symbol, {}}).first->second;
+}
+
+const Image& Module::image() {
+  const Profile& profile = *runtime().settings.profile;
+  if (!image_) image_ = fatbin_ ? selectImage(fatbin_, profile.capability) : selectText(ownedText_, profile.capability);
+  if (!image_) reject(cudaErrorNoKernelImageForDevice, format("the module has no PTX that %s can run", profile.name));
+  return *image_;
+}
+
+const ModuleSyntax& Module::syntax() {
+  if (!syntax_) syntax_ = parseModule(image().ptx);
+  return *syntax_;
+}
+
+const GlobalAddresses& Module::globals(int device) {
+  if (const auto found = globals_.find(device); found != globals_.end()) return found->second;
+  DeviceMemory& memory = runtime().memory;
+  GlobalAddresses addresses;
+  for (const Variable& variable : syntax().variables) {
+    if (variable.space != Space::Shared) addresses[variable.name] = memory.allocate(variable.bytes(), device)->address;
+  }
+  for (const auto& [name, address] : addresses) {
+    initialise(*syntax().findVariable(name), addresses, memory.near(address)->host(address));
+  }
+  return globals_[device] = std::move(addresses);
+}
+
+}  // namespace halfcore::sim

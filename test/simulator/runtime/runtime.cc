@@ -1,0 +1,178 @@
+#include "runtime/runtime.h"
+
+#include <cinttypes>
+#include <cstdio>
+#include <exception>
+#include <utility>
+
+namespace halfcore::sim {
+namespace {
+
+struct Rejection {
+  cudaError_t error;
+  std::string message;
+};
+
+thread_local cudaError_t lastError = cudaSuccess;
+// For cudaGetErrorString. Plain data, since calls still come after a thread's destructors have run.
+thread_local cudaError_t explainedError = cudaSuccess;
+thread_local char explanation[1024];
+
+struct ErrorText {
+  cudaError_t error;
+  const char* name;
+  const char* description;
+};
+
+#define HALFCORE_ERROR(error, description) {error, #error, description}
+constexpr ErrorText kErrors[] = {
+    HALFCORE_ERROR(cudaSuccess, "no error"),
+    HALFCORE_ERROR(cudaErrorInvalidValue, "invalid argument"),
+    HALFCORE_ERROR(cudaErrorMemoryAllocation, "out of memory"),
+    HALFCORE_ERROR(cudaErrorInvalidConfiguration, "invalid launch configuration"),
+    HALFCORE_ERROR(cudaErrorInvalidSymbol, "invalid device symbol"),
+    HALFCORE_ERROR(cudaErrorInvalidDeviceFunction, "invalid device function"),
+    HALFCORE_ERROR(cudaErrorNoDevice, "no device"),
+    HALFCORE_ERROR(cudaErrorInvalidDevice, "invalid device ordinal"),
+    HALFCORE_ERROR(cudaErrorNoKernelImageForDevice, "no kernel image for the device"),
+    HALFCORE_ERROR(cudaErrorInvalidResourceHandle, "invalid resource handle"),
+    HALFCORE_ERROR(cudaErrorSymbolNotFound, "symbol not found"),
+    HALFCORE_ERROR(cudaErrorNotReady, "not ready"),
+    HALFCORE_ERROR(cudaErrorIllegalAddress, "illegal memory access"),
+    HALFCORE_ERROR(cudaErrorLaunchOutOfResources, "too many resources requested for launch"),
+    HALFCORE_ERROR(cudaErrorLaunchTimeout, "the launch hung"),
+    HALFCORE_ERROR(cudaErrorPeerAccessAlreadyEnabled, "peer access is already enabled"),
+    HALFCORE_ERROR(cudaErrorAssert, "device-side assert"),
+    HALFCORE_ERROR(cudaErrorIllegalInstruction, "illegal instruction"),
+    HALFCORE_ERROR(cudaErrorMisalignedAddress, "misaligned address"),
+    HALFCORE_ERROR(cudaErrorLaunchFailure, "launch failure"),
+    HALFCORE_ERROR(cudaErrorNotSupported, "not supported by the simulator"),
+    HALFCORE_ERROR(cudaErrorInvalidClusterSize, "invalid cluster size"),
+};
+#undef HALFCORE_ERROR
+
+ErrorText textOf(cudaError_t error) {
+  for (const ErrorText& text : kErrors) {
+    if (text.error == error) return text;
+  }
+  return {error, "unrecognized error code", "unrecognized error code"};
+}
+
+cudaError_t errorOf(FaultKind kind) {
+  switch (kind) {
+    case FaultKind::IllegalAddress:
+      return cudaErrorIllegalAddress;
+    case FaultKind::Misaligned:
+      return cudaErrorMisalignedAddress;
+    case FaultKind::IllegalInstruction:
+      return cudaErrorIllegalInstruction;
+    case FaultKind::Deadlock:
+      return cudaErrorLaunchTimeout;
+    case FaultKind::Assert:
+      return cudaErrorAssert;
+    case FaultKind::Unsupported:
+      return cudaErrorNotSupported;
+    default:
+      return cudaErrorLaunchFailure;
+  }
+}
+
+void poison(Runtime& state, cudaError_t error, const std::string& message) {
+  state.stickyError = error;
+  state.stickyMessage = message;
+  std::fprintf(stderr, "halfcore simulator: %s: %s\n", textOf(error).name, message.c_str());
+}
+
+void noticeHostAccess(Runtime& state) {
+  const uint64_t address = DeviceMemory::touchedByHost();
+  if (address == 0 || state.stickyError != cudaSuccess) return;
+  poison(state, cudaErrorIllegalAddress, format("host code touched device memory at 0x%" PRIx64, address));
+}
+
+cudaError_t pendingError() {
+  Runtime& state = runtime();
+  const std::lock_guard lock(state.mutex);
+  noticeHostAccess(state);
+  return state.stickyError != cudaSuccess ? state.stickyError : lastError;
+}
+
+}  // namespace
+
+Runtime::Runtime() : settings(readSettings()), devices(settings.devices) {
+  if (!settings.logPath.empty() && !log.open(settings.logPath)) {
+    settings.problem = "HALFCORE_SIM_LOG names a file that cannot be written: " + settings.logPath;
+  }
+}
+
+std::shared_ptr<Stream> Runtime::stream(cudaStream_t handle) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): the header defines this handle as a number
+  if (!handle || handle == cudaStreamLegacy) return streams.defaultOf(currentDevice());
+  std::shared_ptr<Stream> found = streams.find(handle);
+  if (!found) reject(cudaErrorInvalidResourceHandle, "this is not a stream, or it has been destroyed");
+  return found;
+}
+
+void Runtime::checkDevice(int device) const {
+  if (device < 0 || device >= settings.devices) reject(cudaErrorInvalidDevice, format("there is no device %d", device));
+}
+
+Runtime& runtime() {
+  static Runtime& state = *new Runtime;  // outlives the static destructors that still call it
+  return state;
+}
+
+int& currentDevice() {
+  thread_local int device = 0;
+  return device;
+}
+
+void reject(cudaError_t error, std::string message) { throw Rejection{error, std::move(message)}; }
+
+void require(bool condition, const char* message) {
+  if (!condition) reject(cudaErrorInvalidValue, message);
+}
+
+cudaError_t call(const std::function<void(Runtime&)>& body) {
+  Runtime& state = runtime();
+  const std::lock_guard lock(state.mutex);
+  noticeHostAccess(state);
+  try {
+    if (!state.settings.problem.empty()) reject(cudaErrorNoDevice, state.settings.problem);
+    if (state.stickyError == cudaSuccess) body(state);
+  } catch (const Rejection& rejection) {
+    if (rejection.error == cudaErrorNotReady) return rejection.error;
+    std::snprintf(explanation, sizeof explanation, "%s: %s", textOf(rejection.error).description,
+                  rejection.message.c_str());
+    return lastError = explainedError = rejection.error;
+  } catch (const Fault& fault) {
+    poison(state, errorOf(fault.kind), fault.message);
+  } catch (const std::exception& exception) {
+    poison(state, cudaErrorNotSupported, exception.what());
+  }
+  return state.stickyError;
+}
+
+void finishQueuedWork() {
+  call([](Runtime& state) { state.streams.drain(-1); });
+}
+
+}  // namespace halfcore::sim
+
+using namespace halfcore::sim;
+
+cudaError_t cudaPeekAtLastError() { return pendingError(); }
+
+cudaError_t cudaGetLastError() {
+  const cudaError_t error = pendingError();
+  lastError = cudaSuccess;
+  return error;
+}
+
+const char* cudaGetErrorName(cudaError_t error) { return textOf(error).name; }
+
+// Says more than a card's runtime does: the whole message of the fault or refusal that gave this error.
+const char* cudaGetErrorString(cudaError_t error) {
+  if (error == cudaSuccess) return textOf(error).description;
+  if (error == runtime().stickyError) return runtime().stickyMessage.c_str();
+  return error == explainedError ? explanation : textOf(error).description;
+}
