@@ -3,6 +3,11 @@
 #include <chrono>
 #include <system_error>
 
+#ifdef __linux__
+#include <pthread.h>
+#include <sched.h>
+#endif
+
 namespace halfcore {
 namespace {
 
@@ -69,8 +74,22 @@ void ThreadPool::startWorkers() {
   }
 }
 
+// Linux likes to wake a thread on its waker's CPU, where the two would take turns instead of running side by side.
+void ThreadPool::keepWorkersOffThisCpu() {
+#ifdef __linux__
+  const int cpu = sched_getcpu();
+  if (cpu == callerCpu_) return;
+  callerCpu_ = cpu;
+  cpu_set_t others;
+  if (cpu < 0 || sched_getaffinity(0, sizeof others, &others) != 0) return;
+  if (CPU_COUNT(&others) >= threads()) CPU_CLR(cpu, &others);
+  for (std::thread& worker : workers_) pthread_setaffinity_np(worker.native_handle(), sizeof others, &others);
+#endif
+}
+
 void ThreadPool::run(int64_t count, TaskFunction function, const void* closure) {
   if (!started_) startWorkers();
+  keepWorkersOffThisCpu();
   function_ = function;
   closure_ = closure;
   threadIsTask_ = count < threads();

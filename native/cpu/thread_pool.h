@@ -32,12 +32,14 @@ class ThreadPool {
   };
 
   void startWorkers();
+  void keepWorkersOffThisCpu();
   void work(int thread);
   void drain(int thread);
 
   std::vector<Run> runs_;
   std::vector<std::thread> workers_;
   bool started_ = false;
+  int callerCpu_ = -1;
 
   // Read only by a thread that holds an unfinished task, which keeps the job from changing.
   TaskFunction function_ = nullptr;
