@@ -65,7 +65,7 @@ void RaceDetector::Visit::writeRange(uint32_t address, uint32_t bytes) {
   for (uint32_t offset = 0; offset < bytes; offset += kGranule) write((address + offset) / kGranule, kWholeGranule);
 }
 
-void RaceDetector::reset(uint32_t addressLimit, const std::vector<Agent>* agents) {
+void RaceDetector::reset(uint32_t addressLimit, const std::vector<Agent>* agents, bool asyncCopiesNeedFence) {
   const size_t granules = (addressLimit + kGranule - 1) / kGranule;
   if (granules != cells_.size()) {
     for (Slot& slot : slots_) slot = {};
@@ -73,6 +73,7 @@ void RaceDetector::reset(uint32_t addressLimit, const std::vector<Agent>* agents
   cells_.assign(granules, Cell{});
   agents_ = agents;
   slotCount_ = 0;
+  asyncCopiesNeedFence_ = asyncCopiesNeedFence;
 }
 
 void RaceDetector::checkWritten(const Accessor& accessor, uint32_t address) {
@@ -96,6 +97,7 @@ int RaceDetector::slotOf(int agent) {
   const AgentKind kind = (*agents_)[agent].kind;
   slot.agent = agent;
   slot.inAsyncProxy = kind != AgentKind::Warp && kind != AgentKind::AsyncCopies;
+  slot.writesNeedFence = kind == AgentKind::Warp || (kind == AgentKind::AsyncCopies && asyncCopiesNeedFence_);
   if (!slot.reads) {
     // Left unset: a record counts only once its cell says so.
     slot.reads = std::make_unique_for_overwrite<Record[]>(cells_.size());

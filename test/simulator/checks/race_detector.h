@@ -45,7 +45,7 @@ class RaceDetector {
     bool needsProxyFence_;
   };
 
-  void reset(uint32_t addressLimit, const std::vector<Agent>* agents);
+  void reset(uint32_t addressLimit, const std::vector<Agent>* agents, bool asyncCopiesNeedFence);
   Visit visit(const Accessor& accessor) { return {*this, accessor}; }
   // Checks a read without remembering it.
   void checkWritten(const Accessor& accessor, uint32_t address);
@@ -68,6 +68,7 @@ class RaceDetector {
   struct Slot {
     int agent = 0;
     bool inAsyncProxy = false;
+    bool writesNeedFence = false;
     std::unique_ptr<Record[]> reads;
     std::unique_ptr<Record[]> writes;
   };
@@ -89,6 +90,7 @@ class RaceDetector {
   std::vector<Cell> cells_;
   Slot slots_[kMaxSlots];
   int slotCount_ = 0;
+  bool asyncCopiesNeedFence_ = true;
 };
 
 inline void RaceDetector::Visit::read(uint32_t granule, uint16_t bytes) {
@@ -99,7 +101,7 @@ inline void RaceDetector::Visit::read(uint32_t granule, uint16_t bytes) {
     const Record& record = slot.writes[granule];
     if (!(record.bytes & bytes)) continue;
     if (races(accessor_, slot, record)) detector_.reportRace(lane, false, granule, bytes, slot, true);
-    if (needsProxyFence_ && !slot.inAsyncProxy && record.time > accessor_.clock->fenced(slot.agent)) {
+    if (needsProxyFence_ && slot.writesNeedFence && record.time > accessor_.clock->fenced(slot.agent)) {
       detector_.reportMissingFence(lane, granule, slot);
     }
   }

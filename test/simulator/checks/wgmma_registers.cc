@@ -27,8 +27,7 @@ void WgmmaRegisters::claim(const Operand& operand, uint32_t sequence) {
   if (state.needsFence > fences_) {
     fail(FaultKind::Hazard, "missing wgmma.fence: none has run since this wgmma's registers were last written");
   }
-  state.owner = sequence;
-  state.isResult = operand.written;
+  if (operand.written) state.owner = sequence;
 }
 
 void WgmmaRegisters::checkOtherUse(const Instruction& instruction) {
@@ -41,8 +40,8 @@ void WgmmaRegisters::checkOtherUse(const Instruction& instruction) {
   for (const Operand& operand : operands) {
     if (!isWord(operand)) continue;
     State& state = stateOf(operand);
-    if (state.owner > completed_ && (state.isResult || operand.written)) {
-      fail(FaultKind::Hazard, "missing wait: a register of a wgmma is %s before wgmma.wait_group has completed it",
+    if (state.owner > completed_) {
+      fail(FaultKind::Hazard, "missing wait: an accumulator is %s before wgmma.wait_group has completed it",
            operand.written ? "written" : "read");
     }
     if (operand.written) state.needsFence = fences_ + 1;

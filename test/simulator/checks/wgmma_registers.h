@@ -1,5 +1,5 @@
-// A wgmma owns its registers from issue until a wait. The simulator computes the product at issue and fails any use of
-// those registers before the wait. Plain moves, which ptxas removes, carry that ownership along.
+// A wgmma owns its accumulators from issue until a wait. The simulator computes the product at issue and fails any use
+// of them before the wait. Plain moves, which ptxas removes, carry that ownership along.
 #pragma once
 
 #include <cstdint>
@@ -19,9 +19,8 @@ class WgmmaRegisters {
 
  private:
   struct State {
-    uint32_t owner = 0;       // the latest wgmma to use the register
+    uint32_t owner = 0;       // the latest wgmma to write the register
     uint32_t needsFence = 1;  // how many wgmma.fence must have run before a wgmma may use it
-    bool isResult = false;
   };
 
   State& stateOf(const Operand& operand);

@@ -5,6 +5,7 @@
 
 #include <cinttypes>
 #include <cstdio>
+#include <utility>
 
 #include "checks/fault.h"
 
@@ -45,6 +46,15 @@ void Log::launch(const Launch& launch, const KernelFacts& facts, bool ran) const
             member("registers", launch.registersPerThread) + member("stackBytes", facts.stackBytes) +
             member("sharedBytes", program.staticSharedBytes + launch.dynamicSharedBytes) +
             member("blocksPerMultiprocessor", facts.blocksPerMultiprocessor) + (ran ? describe(launch.counters) : ""));
+}
+
+void Log::newlyRunInstructions(const Program& program) const {
+  for (const Instruction& instruction : program.code) {
+    if (!isOpen() || !instruction.hasRun || std::exchange(instruction.isLogged, true)) continue;
+    std::string text(instruction.text);
+    for (char& character : text) character = character < ' ' || character == '"' || character == '\\' ? ' ' : character;
+    writeLine(format(R"("event":"instruction","text":"%s")", text.c_str()));
+  }
 }
 
 void Log::allocation(const char* call, uint64_t bytes) const {

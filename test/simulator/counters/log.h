@@ -24,6 +24,8 @@ class Log {
   bool isOpen() const { return file_ >= 0; }
 
   void launch(const Launch& launch, const KernelFacts& facts, bool ran) const;
+  // A line for each instruction that has now run for the first time.
+  void newlyRunInstructions(const Program& program) const;
   void allocation(const char* call, uint64_t bytes) const;
   void wait(const char* call) const;
 

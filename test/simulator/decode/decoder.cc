@@ -39,6 +39,7 @@ Decoder::Decoder(Builder& builder, const Statement& statement) : builder_(builde
 
 Instruction Decoder::decode() {
   instruction.line = statement_.line;
+  instruction.text = statement_.text;
   if (statement_.guard) {
     read(*statement_.guard, kPredicate);
     instruction.guard = instruction.operands.back();

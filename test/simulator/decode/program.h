@@ -45,6 +45,9 @@ struct Instruction {
   Space space = Space::Generic;
   int rank = 0;  // of a diverged warp's paths, the one at the lowest rank runs first
   int line = 0;
+  std::string_view text;
+  mutable bool hasRun = false;
+  mutable bool isLogged = false;
 
   // Modifiers, which each family of instructions gives its own meaning.
   Type type;
@@ -107,7 +110,8 @@ struct Program {
   uint32_t parameterBytes = 0;
   uint32_t registerRows = 0;
   uint32_t localBytes = 0;
-  uint32_t staticSharedBytes = 0;  // with the padding that aligns the dynamic part
+  uint32_t staticSharedBytes = 0;    // with the padding that aligns the dynamic part
+  bool asyncCopiesNeedFence = true;  // before wgmma or TMA reads what a cp.async wrote
 };
 
 constexpr uint64_t roundUp(uint64_t value, uint64_t step) { return (value + step - 1) / step * step; }

@@ -21,7 +21,7 @@ void Block::start(Cluster& owner, int rankInCluster) {
   indexInCluster = coordinatesOf(rank, launch.cluster);
   for (int axis = 0; axis < 3; ++axis) index[axis] = owner.index[axis] * launch.cluster[axis] + indexInCluster[axis];
   shared.assign(kSharedBase + launch.program->staticSharedBytes + launch.dynamicSharedBytes, std::byte{kPoison});
-  races.reset(sharedLimit(), &owner.agents);
+  races.reset(sharedLimit(), &owner.agents, launch.program->asyncCopiesNeedFence);
   barriers = {};
   mbarriers.clear();
   warpgroups = {};

@@ -110,7 +110,9 @@ void Warp::run(int instructions) {
     const Instruction& instruction = code[pc++];
     const Mask mask = instruction.guarded ? active & predicate(instruction.guard) : active;
     ++executed;
-    if (mask != 0) instruction.run(*this, instruction, mask);
+    if (mask == 0) continue;
+    instruction.hasRun = true;
+    instruction.run(*this, instruction, mask);
   }
   launch->counters.instructions += executed;
 }

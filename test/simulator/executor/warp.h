@@ -109,7 +109,7 @@ struct Warp {
   VectorClock clock;
   WgmmaRegisters wgmmaRegisters;
   AsyncQueue<LaneCopies> asyncCopies;
-  std::map<int, AsyncQueue<BulkCopy>> bulkStores;  // by lane
+  std::map<int, AsyncQueue<BulkCopy>> bulkStores;  // by the first lane of those that issued them
   GroupList wgmmaGroups;
   int registerLimit = 0;  // per thread, as setmaxnreg has left it
   uint32_t clusterArrivals = 0;

@@ -14,8 +14,8 @@ constexpr uint32_t kPieceBytes = RaceDetector::kGranule;
 constexpr int kTensorAlignment = 128;
 
 // Instruction::count is the tensor's rank, or 0 for a plain copy.
-enum BulkFlag : uint8_t { kMulticast = 1, kIm2col = 2, kWaitsForReadsOnly = 4 };
-// The operands. A plain copy has its size where a tensor's coordinates, and then its im2col offsets, begin.
+enum BulkFlag : uint8_t { kMulticast = 1, kWaitsForReadsOnly = 2 };
+// The operands. A plain copy has its size where a tensor's coordinates begin.
 enum : uint8_t { kSharedAddress, kGlobalAddress, kBarrierAddress, kBlockMask, kCoordinates };
 
 TensorMap readTensorMap(Warp& warp, const Instruction& instruction, int lane) {
@@ -31,9 +31,9 @@ TensorMap readTensorMap(Warp& warp, const Instruction& instruction, int lane) {
   std::memcpy(&map, isParameter ? &parameters[offset] : locateGlobal(warp, instruction, lane, address, sizeof map, 1),
               sizeof map);
   if (map.signature != TensorMap::kSignature) failAt(lane, FaultKind::IllegalInstruction, "this is not a tensor map");
-  if (map.rank != instruction.count || map.isIm2col != ((instruction.flags & kIm2col) != 0)) {
-    failAt(lane, FaultKind::IllegalInstruction, "the instruction does not match its tensor map, which is %s of rank %d",
-           map.isIm2col ? "im2col" : "tiled", map.rank);
+  if (map.rank != instruction.count) {
+    failAt(lane, FaultKind::IllegalInstruction, "a %dd copy through a tensor map of rank %d", instruction.count,
+           map.rank);
   }
   return map;
 }
@@ -41,26 +41,23 @@ TensorMap readTensorMap(Warp& warp, const Instruction& instruction, int lane) {
 BulkCopy planTensorCopy(Warp& warp, const Instruction& instruction, int lane, uint32_t sharedAddress,
                         Traffic& traffic) {
   const TensorMap map = readTensorMap(warp, instruction, lane);
-  int32_t numbers[2 * kMaxTensorRank] = {};
-  for (size_t i = kCoordinates; i < instruction.operands.size(); ++i) {
-    const uint32_t word = warp.word(instruction.operands[i], lane);
-    numbers[i - kCoordinates] = static_cast<int32_t>(i - kCoordinates < map.rank ? word : word & 0xffff);
-  }
+  int32_t corner[kMaxTensorRank] = {};
+  for (int axis = 0; axis < map.rank; ++axis)
+    corner[axis] = static_cast<int32_t>(warp.word(instruction.operands[kCoordinates + axis], lane));
   const bool isStore = instruction.space == Space::Global;
-  if (isStore && *std::min_element(numbers, numbers + map.rank) < 0) {
+  if (isStore && *std::min_element(corner, corner + map.rank) < 0) {
     failAt(lane, FaultKind::IllegalInstruction, "a TMA store cannot start at a negative coordinate");
   }
-  const int64_t first = int64_t{numbers[0]} * map.elementBytes;
+  const int64_t first = int64_t{corner[0]} * map.elementBytes;
   if (first % kPieceBytes != 0) {
     failAt(lane, FaultKind::Misaligned, "misaligned: the box starts at inner coordinate %d, not on 16 bytes",
-           numbers[0]);
+           corner[0]);
   }
   const int64_t lineBytes = map.box[0] * map.elementBytes;
   const int64_t begin = std::max<int64_t>(first, 0);
   const int64_t end = std::min(first + lineBytes, (int64_t{map.lastIndex[0]} + 1) * map.elementBytes);
   BulkCopy copy;
-  for (const TensorMap::Line& line :
-       map.isIm2col ? map.im2colLines(numbers, numbers + map.rank) : map.tiledLines(numbers)) {
+  for (const TensorMap::Line& line : map.linesOfBox(corner)) {
     const bool inside = line.inside && begin < end;
     std::byte* global = inside ? locateGlobal(warp, instruction, lane, line.address + begin, end - begin, 1) : nullptr;
     if (inside) traffic.addRange(line.address + begin, end - begin);
@@ -126,9 +123,9 @@ void runLoad(Warp& warp, const Instruction& instruction, Mask mask) {
 }
 
 void runStore(Warp& warp, const Instruction& instruction, Mask mask) {
+  AsyncQueue<BulkCopy>& queue = warp.bulkStores[firstLane(mask)];
+  if (queue.agent < 0) queue.agent = warp.block->cluster->addAgent(AgentKind::BulkStores, *warp.block, warp.index);
   for (const int lane : Lanes(mask)) {
-    AsyncQueue<BulkCopy>& queue = warp.bulkStores[lane];
-    if (queue.agent < 0) queue.agent = warp.block->cluster->addAgent(AgentKind::BulkStores, *warp.block, warp.index);
     queue.pending.push_back(planCopy(warp, instruction, lane, warp.launch->counters.globalStores).copy);
     RaceDetector::Visit visit =
         warp.block->races.visit({queue.agent, queue.groups.issue(), &warp.clock, instruction.line});
@@ -174,7 +171,7 @@ void decodeTransfer(Decoder& decoder) {
   Instruction& instruction = decoder.instruction;
   if (decoder.take("tensor")) {
     instruction.count = 1 + decoder.requireOneOf({"1d", "2d", "3d", "4d", "5d"});
-    if (decoder.takeOneOf({"tile", "im2col"}) == 1) instruction.flags |= kIm2col;
+    decoder.take("tile");
   }
   if (decoder.take("multicast::cluster")) instruction.flags |= kMulticast;
   takeCacheHints(decoder);
@@ -185,7 +182,6 @@ void decodeTransfer(Decoder& decoder) {
 
   const Term& global = decoder.term(!isStore);
   const int barrier = instruction.count > 0 ? 2 : 3;
-  const bool hasOffsets = instruction.flags & kIm2col;
   decoder.readAddress(decoder.term(isStore));
   decoder.readAddress(global);
   if (isStore) {
@@ -193,13 +189,11 @@ void decodeTransfer(Decoder& decoder) {
   } else {
     decoder.readAddress(decoder.term(barrier));
   }
-  decoder.read(instruction.flags & kMulticast ? decoder.term(barrier + 1 + hasOffsets) : Term{}, kB32);
+  decoder.read(instruction.flags & kMulticast ? decoder.term(barrier + 1) : Term{}, kB32);
   if (instruction.count == 0) {
     decoder.read(decoder.term(2), kB32);
   } else {
     for (const Term& coordinate : global.items.at(1).items) decoder.read(coordinate, kB32);
-    for (const Term& offset : hasOffsets ? decoder.elements(barrier + 1) : std::vector<Term>{})
-      decoder.read(offset, kB32);
   }
   instruction.run = isStore ? runStore : runLoad;
 }

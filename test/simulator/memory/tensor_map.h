@@ -21,22 +21,18 @@ struct TensorMap {
   uint64_t signature;
   uint64_t strides[kMaxTensorRank - 1];  // in bytes, of dimension 1 upward
   uint32_t lastIndex[kMaxTensorRank];
-  uint16_t box[kMaxTensorRank];  // for im2col: channels, then pixels
+  uint16_t box[kMaxTensorRank];
   uint8_t steps[kMaxTensorRank];
   uint8_t rank;
   uint8_t elementBytes;
   uint8_t swizzleSpan;  // 0, 32, 64 or 128
-  bool isIm2col;
-  int16_t lowerCorner[kMaxTensorRank - 2];
-  int16_t upperCorner[kMaxTensorRank - 2];
 
   // A run of box[0] elements along dimension 0.
   struct Line {
     bool inside;
     uint64_t address;  // of the tensor's element 0 in that dimension
   };
-  std::vector<Line> tiledLines(const int32_t* start) const;
-  std::vector<Line> im2colLines(const int32_t* start, const int32_t* offsets) const;
+  std::vector<Line> linesOfBox(const int32_t* start) const;
 
  private:
   Line lineAt(const int64_t* coordinates) const;

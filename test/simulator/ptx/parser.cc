@@ -201,7 +201,10 @@ Statement parseStatement(Lexer& lexer) {
   } else if (statement.name.starts_with('.')) {
     unsupported("directive", statement.name);
   } else {
+    const char* end = &statement.name.front();
     statement.operands = parseTermsUntil(lexer, ";");
+    while (*end != ';') ++end;
+    statement.text = {&statement.name.front(), end};
   }
   return statement;
 }

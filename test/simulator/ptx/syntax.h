@@ -58,6 +58,7 @@ struct Statement {
   Kind kind = Instruction;
   int line = 0;
   std::string_view name;  // the opcode with its modifiers, or the label
+  std::string_view text;  // an instruction from its opcode on
   std::optional<Term> guard;
   std::vector<Term> operands;
   std::vector<Variable> variables;

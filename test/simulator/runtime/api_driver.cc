@@ -25,62 +25,32 @@ int elementBytesOf(CUtensorMapDataType type) {
   return kBytes[type];
 }
 
-// What tiled and im2col maps have in common.
-struct TensorDescription {
-  CUtensorMapDataType type;
-  cuuint32_t rank;
-  void* address;
-  const cuuint64_t* sizes;
-  const cuuint64_t* strides;
-  const cuuint32_t* steps;
-  CUtensorMapInterleave interleave;
-  CUtensorMapSwizzle swizzle;
-  CUtensorMapFloatOOBfill fill;
-
-  TensorMap toMap() const {
-    demand(runtime().profile().capability >= 90, "tensor maps need compute capability 9.0");
-    demand(rank >= 1 && rank <= kMaxTensorRank, "the rank must be 1 to 5");
-    demand(interleave == CU_TENSOR_MAP_INTERLEAVE_NONE, "the simulator has no interleaved layouts");
-    demand(fill == CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE, "the simulator fills only with zeros");
-    demand(swizzle <= CU_TENSOR_MAP_SWIZZLE_128B, "the swizzle must be none, 32, 64 or 128 bytes");
-    TensorMap map{};
-    map.signature = TensorMap::kSignature;
-    map.address = reinterpret_cast<uint64_t>(address);
-    demand(map.address % 16 == 0, "the address must be a multiple of 16");
-    map.rank = rank;
-    map.elementBytes = elementBytesOf(type);
-    map.swizzleSpan = swizzle == CU_TENSOR_MAP_SWIZZLE_NONE ? 0 : 16 << swizzle;
-    for (cuuint32_t axis = 0; axis < rank; ++axis) {
-      demand(sizes[axis] >= 1 && sizes[axis] <= uint64_t{1} << 32, "each dimension must be 1 to 2^32");
-      demand(steps[axis] >= 1 && steps[axis] <= 8, "each element stride must be 1 to 8");
-      map.lastIndex[axis] = sizes[axis] - 1;
-      map.steps[axis] = steps[axis];
-      if (axis == 0) continue;
-      map.strides[axis - 1] = strides[axis - 1];
-      demand(strides[axis - 1] % 16 == 0 && strides[axis - 1] >> 40 == 0,
-             "each stride must be a multiple of 16 below 2^40");
-    }
-    return map;
+void describeTensor(TensorMap& map, const cuuint64_t* sizes, const cuuint64_t* strides) {
+  demand(map.address % 16 == 0, "the address must be a multiple of 16");
+  for (int axis = 0; axis < map.rank; ++axis) {
+    demand(sizes[axis] >= 1 && sizes[axis] <= uint64_t{1} << 32, "each dimension must be 1 to 2^32");
+    map.lastIndex[axis] = sizes[axis] - 1;
   }
-};
-
-CUresult encode(CUtensorMap* out, const TensorDescription& tensor, const std::function<void(TensorMap&)>& addBox) {
-  try {
-    demand(out && reinterpret_cast<uint64_t>(out) % 64 == 0, "the map's own address must be a multiple of 64");
-    TensorMap map = tensor.toMap();
-    addBox(map);
-    const int lineBytes = map.box[0] * map.elementBytes;
-    demand(lineBytes % 16 == 0, "the box's inner side must be a multiple of 16 bytes");
-    demand(map.swizzleSpan == 0 || lineBytes <= map.swizzleSpan, "the box's inner side must fit the swizzle span");
-    demand(map.swizzleSpan == 0 || lineBytes == map.swizzleSpan,
-           "the simulator needs the inner side to fill the swizzle span");
-    *out = {};
-    std::memcpy(out, &map, sizeof map);
-    return CUDA_SUCCESS;
-  } catch (const Broken& broken) {
-    std::fprintf(stderr, "halfcore simulator: invalid tensor map: %s\n", broken.rule);
-    return CUDA_ERROR_INVALID_VALUE;
+  for (int axis = 0; axis + 1 < map.rank; ++axis) {
+    demand(strides[axis] % 16 == 0 && strides[axis] >> 40 == 0, "each stride must be a multiple of 16 below 2^40");
+    map.strides[axis] = strides[axis];
   }
+}
+
+void describeBox(TensorMap& map, const cuuint32_t* box, const cuuint32_t* steps, CUtensorMapSwizzle swizzle) {
+  for (int axis = 0; axis < map.rank; ++axis) {
+    demand(box[axis] >= 1 && box[axis] <= 256, "each side of the box must be 1 to 256");
+    demand(steps[axis] >= 1 && steps[axis] <= 8, "each element stride must be 1 to 8");
+    map.box[axis] = box[axis];
+    map.steps[axis] = steps[axis];
+  }
+  const int lineBytes = map.box[0] * map.elementBytes;
+  demand(lineBytes % 16 == 0, "the box's inner side must be a multiple of 16 bytes");
+  if (swizzle == CU_TENSOR_MAP_SWIZZLE_NONE) return;
+  demand(swizzle <= CU_TENSOR_MAP_SWIZZLE_128B, "the swizzle must be none, 32, 64 or 128 bytes");
+  map.swizzleSpan = 16 << swizzle;
+  demand(lineBytes <= map.swizzleSpan, "the box's inner side must fit the swizzle span");
+  demand(lineBytes == map.swizzleSpan, "the simulator needs the box's inner side to fill the swizzle span");
 }
 
 }  // namespace
@@ -89,34 +59,25 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* out, CUtensorMapDataType type, cuui
                                 const cuuint64_t* sizes, const cuuint64_t* strides, const cuuint32_t* box,
                                 const cuuint32_t* steps, CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
                                 CUtensorMapL2promotion, CUtensorMapFloatOOBfill fill) {
-  return encode(out, {type, rank, address, sizes, strides, steps, interleave, swizzle, fill}, [&](TensorMap& map) {
-    for (cuuint32_t axis = 0; axis < rank; ++axis) {
-      demand(box[axis] >= 1 && box[axis] <= 256, "each side of the box must be 1 to 256");
-      map.box[axis] = box[axis];
-    }
-  });
-}
-
-CUresult cuTensorMapEncodeIm2col(CUtensorMap* out, CUtensorMapDataType type, cuuint32_t rank, void* address,
-                                 const cuuint64_t* sizes, const cuuint64_t* strides, const int* lower, const int* upper,
-                                 cuuint32_t channels, cuuint32_t pixels, const cuuint32_t* steps,
-                                 CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle, CUtensorMapL2promotion,
-                                 CUtensorMapFloatOOBfill fill) {
-  return encode(out, {type, rank, address, sizes, strides, steps, interleave, swizzle, fill}, [&](TensorMap& map) {
-    demand(rank >= 3, "an im2col map's rank must be 3 to 5");
-    demand(channels >= 1 && channels <= 256 && pixels >= 1 && pixels <= 1024, "at most 256 channels and 1024 pixels");
-    const int limit = rank == 3 ? 32768 : rank == 4 ? 128 : 16;
-    for (cuuint32_t axis = 0; axis + 2 < rank; ++axis) {
-      for (const int corner : {lower[axis], upper[axis]})
-        demand(corner >= -limit && corner < limit, "a corner is out of range");
-      demand(static_cast<int64_t>(sizes[axis + 1]) + upper[axis] > lower[axis], "the bounding box must not be empty");
-      map.lowerCorner[axis] = static_cast<int16_t>(lower[axis]);
-      map.upperCorner[axis] = static_cast<int16_t>(upper[axis]);
-    }
-    map.isIm2col = true;
-    map.box[0] = channels;
-    map.box[1] = pixels;
-  });
+  try {
+    const Profile* profile = runtime().settings.profile;
+    demand(profile && profile->capability >= 90, "tensor maps need compute capability 9.0");
+    demand(out && reinterpret_cast<uint64_t>(out) % 64 == 0, "the map's own address must be a multiple of 64");
+    demand(rank >= 1 && rank <= kMaxTensorRank, "the rank must be 1 to 5");
+    demand(interleave == CU_TENSOR_MAP_INTERLEAVE_NONE, "the simulator has no interleaved layouts");
+    demand(fill == CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE, "the simulator fills only with zeros");
+    TensorMap map{.address = reinterpret_cast<uint64_t>(address), .signature = TensorMap::kSignature};
+    map.rank = rank;
+    map.elementBytes = elementBytesOf(type);
+    describeTensor(map, sizes, strides);
+    describeBox(map, box, steps, swizzle);
+    *out = {};
+    std::memcpy(out, &map, sizeof map);
+    return CUDA_SUCCESS;
+  } catch (const Broken& broken) {
+    std::fprintf(stderr, "halfcore simulator: invalid tensor map: %s\n", broken.rule);
+    return CUDA_ERROR_INVALID_VALUE;
+  }
 }
 
 CUresult cuDriverGetVersion(int* version) {
@@ -129,7 +90,6 @@ cudaError_t cudaGetDriverEntryPointByVersion(const char* symbol, void** function
   return call([&](Runtime&) {
     const std::pair<std::string_view, void*> entries[] = {
         {"cuTensorMapEncodeTiled", reinterpret_cast<void*>(cuTensorMapEncodeTiled)},
-        {"cuTensorMapEncodeIm2col", reinterpret_cast<void*>(cuTensorMapEncodeIm2col)},
         {"cuDriverGetVersion", reinterpret_cast<void*>(cuDriverGetVersion)},
     };
     *function = nullptr;

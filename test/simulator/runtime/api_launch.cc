@@ -114,6 +114,7 @@ void submitLaunch(Runtime& state, const cudaLaunchConfig_t& config, const void* 
   state.streams.submit(stream, [&state, launch = std::move(launch), facts = std::move(facts)]() mutable {
     runLaunch(launch);
     state.log.launch(launch, facts, true);
+    if (state.settings.logsInstructions) state.log.newlyRunInstructions(*launch.program);
   });
 }
 

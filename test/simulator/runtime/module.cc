@@ -27,6 +27,9 @@ LoadedKernel& Kernel::load(int device) {
   const Function* function = module->syntax().findFunction(symbol);
   if (!function) reject(cudaErrorInvalidDeviceFunction, "the PTX has no kernel " + symbol);
   Program program = Builder(module->syntax(), module->globals(device)).build(*function);
+  // The PTX ISA asks for this fence, but Triton leaves it out and is right on today's cards. Its kernels arrive as
+  // libraries.
+  program.asyncCopiesNeedFence = !module->isLibrary;
   const int dynamicSharedLimit = kDefaultSharedLimit - static_cast<int>(program.staticSharedBytes);
   const Image& image = module->image();
   return onDevice[device] = {function, std::move(program), readResources(image.cubin, symbol), image.architecture,

@@ -37,6 +37,8 @@ class Module {
   explicit Module(const void* fatbin) : fatbin_(fatbin) {}
   explicit Module(std::string ptx) : ownedText_(std::move(ptx)) {}
 
+  bool isLibrary = false;  // loaded by the program at run time, not embedded by nvcc
+
   Kernel& kernel(const std::string& symbol);
   const Image& image();
   const ModuleSyntax& syntax();

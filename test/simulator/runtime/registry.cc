@@ -95,6 +95,7 @@ cudaError_t cudaLibraryLoadData(cudaLibrary_t* library, const void* code, cudaJi
   return call([&](Runtime&) {
     auto module = isFatbin(code) ? std::make_unique<Module>(code)
                                  : std::make_unique<Module>(std::string(static_cast<const char*>(code)));
+    module->isLibrary = true;
     *library = reinterpret_cast<cudaLibrary_t>(add(std::move(module)));
   });
 }
