@@ -11,6 +11,8 @@ export interface Variation {
   layout?: Layout;
   /** Makes the inputs parameters, whose gradients are float32. */
   parameters?: boolean;
+  /** Overrides the length of the sums that the tolerance for values allows for. */
+  terms?: number;
   /** Wraps the op's call, as autocast does. */
   around?: (call: () => unknown) => unknown;
 }
@@ -67,7 +69,7 @@ export function check(trial: Trial, variation: Variation = {}): void {
     const described = results.map((result) => `${result.dtype} on ${result.device}`);
     expect(described, label).toEqual(outputs.map(({ dtype }) => `${dtype} on ${device}`));
     for (const [n, { array }] of outputs.entries()) {
-      expectArray(results[n], array, float32Slack(termsOf(trial)), `result ${n} of ${label}`);
+      expectArray(results[n], array, float32Slack(variation.terms ?? termsOf(trial)), `result ${n} of ${label}`);
     }
     if (trial.gradients.some(Boolean)) checkGradients(trial, tensors, results, variation);
     for (const [n, { array }] of inputs.entries()) expectArray(tensors[n], array, EXACT, `input ${n} after ${label}`);

@@ -96,8 +96,8 @@ export function draw(row: Row, args: unknown[], dtypes: Dtypes, random: Random):
 }
 
 /** A trial with gradients, drawn again for as long as its inputs sit on a kink. */
-export function prepare(row: Row, args: unknown[], dtypes: Dtypes): Trial {
-  const random = new Random(describeCall(row.op, args, dtypes));
+export function prepare(row: Row, args: unknown[], dtypes: Dtypes, seed = ''): Trial {
+  const random = new Random(seed + describeCall(row.op, args, dtypes));
   for (let attempt = 0; attempt < 100; attempt++) {
     const trial = draw(row, args, dtypes, random);
     const upstream = trial.outputs.flatMap((output) => [...output.upstream.data]);

@@ -64,7 +64,7 @@ export function within(low: number, high: number, shape: number[]): Input {
     return build(shape, () => {
       for (let attempt = 0; ; attempt++) {
         const value = roundTo(random.uniform(low, high), dtype);
-        if (Number.isInteger(4 * value) || (used.has(value) && attempt < 100)) continue;
+        if (Number.isInteger(4 * value) || (used.has(value) && attempt < 8)) continue;
         used.add(value);
         return value;
       }
