@@ -20,9 +20,13 @@ HC_INLINE void withFloatType(DType dtype, const Body& body) {
 }
 
 HC_INLINE Shorts narrowBFloat16(Vec x) {
+#ifdef HC_AVX512
+  return roundToHighHalves(x.lanes);
+#else
   const Words bits = wordsOf(x);
   const Mask isNumber = isEqual(x.lanes, x.lanes);
   return shorten(select(isNumber, (bits + 0x7fff + ((bits >> 16) & 1)) >> 16, allWords(0x7fc0)));
+#endif
 }
 
 template <class Lanes = Whole>

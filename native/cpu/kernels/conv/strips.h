@@ -1,0 +1,38 @@
+#pragma once
+
+#include "cpu/kernels/conv/sweep.h"
+
+// The kernels of depthwise convolution. The lanes are channels, and the unit of work is a strip of neighbouring points
+// in one or two rows, through all the channels.
+namespace halfcore::HC_ISA {
+
+constexpr int kStripPoints = 8;
+constexpr int kStripRows = kRegisters / 16;
+
+struct DepthwiseJob {
+  Sweep sweep;
+  Array source, target;  // For the weight gradient, the target is the gradient of y, and is read.
+  int64_t channels, kernelWidth;
+  int64_t pitch;  // Of the weights and their gradients, which are float32 [kernel taps, pitch].
+  const float* bias;
+  Activation activation;
+  const void* zeros;  // One pixel of them.
+  bool isLarge;       // Whether the source is likely to come from memory rather than from a cache.
+};
+
+struct Strip {
+  int64_t image, row, column, rows, points;
+  int64_t firstChannel, endChannel;
+};
+
+// Reads `weights`, or adds the strip's share to their gradients.
+using StripKernel = void (*)(const DepthwiseJob& job, const Strip& strip, float* weights);
+
+struct StripKernels {
+  StripKernel wholeVectors, anyChannels;
+};
+
+StripKernels convolvingKernels(const DepthwiseJob& job);
+StripKernels correlatingKernels(const DepthwiseJob& job);
+
+}  // namespace halfcore::HC_ISA
