@@ -1,0 +1,54 @@
+#pragma once
+
+#include <napi.h>
+
+#include <memory>
+#include <vector>
+
+#include "core/buffer.h"
+
+namespace halfcore {
+
+// Owns the buffers that JavaScript holds handles to. Finalizers would wait for the event loop, which a training loop
+// never reaches, so each handle is watched through a weak reference, and the dead are swept during allocation.
+class BufferTable final : public Reclaimer {
+ public:
+  explicit BufferTable(Napi::Env env) : env_(env) {}
+  ~BufferTable();
+  BufferTable(const BufferTable&) = delete;
+  BufferTable& operator=(const BufferTable&) = delete;
+
+  napi_value allocate(Device& device, size_t bytes);
+  // Both throw for anything but a live handle.
+  Buffer& find(napi_value handle) { return *slots_[slotOf(handle)].buffer; }
+  void free(napi_value handle) { vacate(slotOf(handle)); }
+  void clear();
+
+  void setCollector(const Napi::Function& collector) { collector_ = Napi::Persistent(collector); }
+  void sweep() override;
+  void collect() override;
+  uint64_t forcedCollections() const { return forcedCollections_; }
+
+ private:
+  // A handle is an external whose pointer spells a slot and its generation, so a stale or foreign one is never
+  // followed.
+  struct Slot {
+    std::unique_ptr<Buffer> buffer;
+    napi_ref handle = nullptr;
+    uint32_t generation = 1;
+  };
+  static constexpr size_t kSweepSlack = 4096;
+
+  uint32_t slotOf(napi_value handle) const;
+  void vacate(uint32_t index);
+  size_t occupied() const { return slots_.size() - vacant_.size(); }
+
+  Napi::Env env_;
+  Napi::FunctionReference collector_;
+  std::vector<Slot> slots_;
+  std::vector<uint32_t> vacant_;
+  size_t sweepAt_ = kSweepSlack;  // Tiny buffers never reach an allocator's mark, so their number prompts a sweep.
+  uint64_t forcedCollections_ = 0;
+};
+
+}  // namespace halfcore

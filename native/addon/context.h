@@ -1,0 +1,44 @@
+#pragma once
+
+#include <napi.h>
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "addon/buffer_table.h"
+#include "core/cuda_module.h"
+#include "core/device.h"
+
+namespace halfcore {
+
+// All the addon's state. Each JavaScript thread has its own.
+class Context {
+ public:
+  explicit Context(Napi::Env env);
+  ~Context() { buffers.clear(); }
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
+
+  // 0 is the CPU, and 1 + n is GPU n. A device starts on first use.
+  Device& device(int64_t index);
+  // Returns the number of GPUs, or throws why there are none.
+  int loadCuda(const std::string& path);
+
+  // The reused typed array through which calls pass their numbers.
+  Napi::Float64Array numberArray() const { return numberArray_.Value(); }
+  std::span<const double> numbers() const { return numbers_; }
+
+  BufferTable buffers;
+  Diagnostics diagnostics;
+
+ private:
+  static constexpr size_t kNumberCount = 128;
+
+  std::vector<std::unique_ptr<Device>> devices_;
+  const CudaModule* cuda_ = nullptr;
+  Napi::Reference<Napi::Float64Array> numberArray_;
+  std::span<const double> numbers_;
+};
+
+}  // namespace halfcore
