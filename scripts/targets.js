@@ -1,0 +1,61 @@
+// The things that can be built. Each is incremental, and reports on stderr so that a program's output stays its own.
+import { existsSync, readFileSync } from 'node:fs';
+import { availableParallelism } from 'node:os';
+import { dirname, join } from 'node:path';
+import { findProgram, packageProgram, root, run } from './commands.js';
+
+/** @type {import('node:child_process').SpawnSyncOptions} */
+const toStderr = { stdio: ['ignore', 2, 2] };
+const jobs = process.env.JOBS ?? String(availableParallelism());
+
+export function findNvcc() {
+  return process.env.CUDACXX ?? findProgram('nvcc', ['/usr/local/cuda/bin']);
+}
+
+export function hasGpuDriver() {
+  return ['/proc/driver/nvidia', '/dev/nvidiactl', '/dev/dxg'].some(existsSync);
+}
+
+export function installPackages() {
+  const { dependencies, devDependencies } = JSON.parse(readFileSync(join(root, 'package.json'), 'utf8'));
+  const names = Object.keys({ ...dependencies, ...devDependencies });
+  if (names.every((name) => existsSync(join(root, 'node_modules', name)))) return;
+  run('npm', ['ci', '--ignore-scripts', '--include=dev'], toStderr);
+}
+
+export function buildDist() {
+  run(packageProgram('tsc'), ['-p', 'tsconfig.json'], toStderr);
+}
+
+/** The examples and benchmarks, into compiled/. */
+export function buildPrograms() {
+  run(packageProgram('tsc'), ['-p', 'tsconfig.programs.json'], toStderr);
+}
+
+export function buildAddon() {
+  const prefix = dirname(dirname(process.execPath));
+  const bundled = join(prefix, 'lib/node_modules/npm/node_modules/node-gyp/bin/node-gyp.js');
+  const script = process.env.npm_config_node_gyp ?? bundled;
+  // With the headers beside the running node, node-gyp downloads nothing.
+  const headers = existsSync(join(prefix, 'include/node/node_api.h')) ? [`--nodedir=${prefix}`] : [];
+  const args = ['configure', 'build', '--loglevel=error', `--jobs=${jobs}`, ...headers];
+  const options = { ...toStderr, env: { ...process.env, MAKEFLAGS: '--no-print-directory' } };
+  if (existsSync(script)) run(process.execPath, [script, ...args], options);
+  else run('node-gyp', args, options);
+}
+
+/** The CUDA module and the simulator. Returns false, and says why, if this machine cannot build them. */
+export function buildCuda() {
+  const nvcc = findNvcc();
+  if (nvcc === undefined || findProgram('cmake') === undefined) {
+    console.error(`Not building the CUDA module or the simulator: ${nvcc ? 'cmake' : 'nvcc'} is not on the PATH.`);
+    return false;
+  }
+  const options = { ...toStderr, env: { ...process.env, CUDACXX: nvcc } };
+  // cmake-js answers a failed build by wiping out/ and starting again, so it only configures.
+  if (!['build.ninja', 'Makefile'].some((name) => existsSync(join(root, 'out', name)))) {
+    run(packageProgram('cmake-js'), ['configure', '--out', 'out', '--log-level', 'error'], options);
+  }
+  run('cmake', ['--build', 'out', '--parallel', jobs], options);
+  return true;
+}

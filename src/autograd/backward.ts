@@ -1,0 +1,99 @@
+import {
+  checkArray,
+  checkBoolean,
+  checkFloat,
+  checkOptions,
+  checkSameDevice,
+  checkShapeOf,
+  checkTensor,
+} from '../core/checks.js';
+import { fail, formatShape } from '../core/errors.js';
+import { copyInto, filled } from '../core/map.js';
+import { operation } from '../core/scope.js';
+import type { Tensor } from '../core/tensor.js';
+import { runBackward } from './engine.js';
+import { type Edge, edgeTo, type Source } from './graph.js';
+import { Leaf } from './leaf.js';
+
+export interface BackwardOptions {
+  /** Keeps what the graph saved, so that another pass can run over it. */
+  retainGraph?: boolean;
+}
+
+function requireEdge(tensor: Tensor, what: string): Edge {
+  checkTensor(tensor, what);
+  const causes = 'it was made under noGrad, or from no tensor with requiresGrad';
+  return edgeTo(tensor) ?? fail('AUTOGRAD', `${what} does not require a gradient: ${causes}`);
+}
+
+function seed(output: Tensor, root: Edge, gradient: Tensor | undefined): Tensor {
+  if (gradient === undefined) {
+    if (output.numel !== 1) {
+      fail('AUTOGRAD', `expected one element, or a gradient to start from, got shape ${formatShape(output.shape)}`);
+    }
+    return filled(output.layout.compacted(), root.dtype, output.device, 1);
+  }
+  checkFloat(gradient, 'the gradient');
+  checkShapeOf(gradient, 'the gradient', output.shape);
+  checkSameDevice(output, gradient);
+  return gradient;
+}
+
+function retains(options: BackwardOptions | undefined): boolean {
+  const { retainGraph = false } = checkOptions(options, ['retainGraph']);
+  return checkBoolean(retainGraph, 'retainGraph');
+}
+
+/** Adds the gradient of `output` to the `grad` of each leaf that it depends on. */
+export function backward(output: Tensor, gradient?: Tensor | null, options?: BackwardOptions): void {
+  operation('backward', () => {
+    const root = requireEdge(output, 'the tensor');
+    runBackward({
+      root,
+      retainGraph: retains(options),
+      gradient: seed(output, root, gradient ?? undefined),
+      isTarget: (source) => source instanceof Leaf && source.requiresGrad && !source.tensor.isDisposed,
+      deliver: (source, total) => (source as Leaf).accumulate(total),
+    });
+  });
+}
+
+/** The gradients for `inputs`, starting from `gradient`. */
+export function gradientsOf(
+  output: Tensor,
+  gradient: Tensor | undefined,
+  inputs: readonly Tensor[],
+  retainGraph: boolean,
+): Tensor[] {
+  const root = requireEdge(output, 'the output');
+  const sources = Array.from(inputs, (input, index) => requireEdge(input, `input ${index}`).source);
+  const results = inputs.map((input) =>
+    filled(input.layout.compacted(), input.role === 'parameter' ? 'float32' : input.dtype, input.device, 0),
+  );
+  runBackward({
+    root,
+    retainGraph,
+    gradient: seed(output, root, gradient),
+    isTarget: (source) => sources.includes(source),
+    begin(reached: readonly Source[]) {
+      const unused = sources.findIndex((source) => !reached.includes(source));
+      if (unused >= 0) fail('AUTOGRAD', `the output does not depend on input ${unused}`);
+    },
+    deliver(source, total) {
+      for (const [index, result] of results.entries()) if (sources[index] === source) copyInto(result, total);
+    },
+  });
+  return results;
+}
+
+/** The gradients of a one-element `output` for each of `inputs`. It touches no `grad`, and never communicates. */
+export function grad<const Inputs extends readonly Tensor[]>(
+  output: Tensor,
+  inputs: Inputs,
+  options?: BackwardOptions,
+): { -readonly [Index in keyof Inputs]: Tensor } {
+  return operation('grad', () => {
+    checkArray(inputs, 'the inputs');
+    return gradientsOf(output, undefined, inputs, retains(options)) as { -readonly [Index in keyof Inputs]: Tensor };
+  });
+}

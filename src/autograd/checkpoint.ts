@@ -1,0 +1,173 @@
+import { checkFunction, checkTensor, runSynchronous } from '../core/checks.js';
+import { fail, formatShape, named } from '../core/errors.js';
+import { type Shape, sameNumbers } from '../core/layout.js';
+import { autocastDtype, withAutocast } from '../core/precision.js';
+import { randomState, setRandomState } from '../core/random.js';
+import { scope } from '../core/scope.js';
+import type { Storage } from '../core/storage.js';
+import { mapLeaves } from '../core/structure.js';
+import { type AnyTensor, Tensor, view } from '../core/tensor.js';
+import { needsGrad } from './graph.js';
+import { leafOf } from './leaf.js';
+import { isRecording, withRecording } from './mode.js';
+import { currentSaver, failOverwritten, HeldTensor, type SavedTensor, type Saver, withSaver } from './saved.js';
+
+interface Moded {
+  training: boolean;
+}
+
+const openRegions: Region[] = [];
+let replayDepth = 0;
+
+/** Whether a checkpointed function is running for the second time, when it must leave buffers and hooks alone. */
+export function isReplaying(): boolean {
+  return replayDepth > 0;
+}
+
+/** Tells the open checkpoints that a module ran, so that they can run it in the same mode again. */
+export function noteMode(module: Moded): void {
+  for (const region of openRegions) region.modes.set(module, module.training);
+}
+
+/** A tensor among a function's arguments. */
+class SavedInput {
+  readonly saved: SavedTensor;
+  readonly requiresGrad: boolean;
+  readonly role: AnyTensor['role'];
+
+  constructor(tensor: AnyTensor) {
+    checkTensor(tensor, 'an input');
+    this.saved = currentSaver().save(tensor);
+    this.requiresGrad = needsGrad(tensor);
+    this.role = tensor.role;
+  }
+
+  /** Stands in for the tensor, such that ops save what they saved the first time. */
+  revive(): AnyTensor {
+    const tensor = view(this.saved.open());
+    tensor.role = this.role;
+    if (this.requiresGrad) leafOf(tensor as Tensor).requiresGrad = true;
+    return tensor;
+  }
+}
+
+/**
+ * One checkpointed call. Its graph is recorded as usual, but in place of each saved tensor it holds a number. The first
+ * one that backward asks for runs the function again, which saves the same tensors in the same order.
+ */
+class Region implements Saver {
+  readonly modes = new Map<Moded, boolean>();
+  readonly #random = randomState();
+  readonly #autocast = autocastDtype();
+  readonly #inputs: SavedInput[] = [];
+  readonly #arguments: unknown[];
+  readonly #weights = new Map<Storage, { version: number; shape: Shape }>();
+  /** By number: the shape of each tensor that the graph still needs. */
+  readonly #needed = new Map<number, Shape>();
+  readonly #replayed = new Map<number, HeldTensor>();
+  #count = 0;
+  #isOpen = true;
+
+  constructor(
+    readonly fn: (...inputs: unknown[]) => unknown,
+    inputs: unknown[],
+  ) {
+    const saveInput = (leaf: unknown): unknown =>
+      Tensor.is(leaf) ? this.#inputs[this.#inputs.push(new SavedInput(leaf)) - 1] : leaf;
+    this.#arguments = mapLeaves(inputs, saveInput) as unknown[];
+  }
+
+  observe({ storage, shape }: AnyTensor): void {
+    if (storage.isWeight) this.#weights.set(storage, { version: storage.version, shape });
+  }
+
+  save(tensor: AnyTensor): SavedTensor {
+    const number = this.#count++;
+    this.#needed.set(number, tensor.shape);
+    return this.#placeholder(number);
+  }
+
+  close(): void {
+    this.#isOpen = false;
+    this.#releaseIfDone();
+  }
+
+  // A method of its own, so that the closures do not capture the tensor.
+  #placeholder(number: number): SavedTensor {
+    return {
+      check: () => this.#check(),
+      open: () => {
+        if (!this.#replayed.has(number)) this.#replay();
+        const tensor = this.#replayed.get(number)?.open();
+        const shape = this.#needed.get(number) ?? [];
+        if (tensor !== undefined && sameNumbers(tensor.shape, shape)) return tensor;
+        const cause = `it did not make its tensor of shape ${formatShape(shape)} again`;
+        return fail('AUTOGRAD', `a checkpointed function must do the same each time, but ${cause}`);
+      },
+      release: () => {
+        this.#needed.delete(number);
+        this.#replayed.get(number)?.release();
+        this.#replayed.delete(number);
+        this.#releaseIfDone();
+      },
+    };
+  }
+
+  #check(): void {
+    for (const input of this.#inputs) input.saved.check();
+    for (const [storage, { version, shape }] of this.#weights) if (storage.version !== version) failOverwritten(shape);
+  }
+
+  #releaseIfDone(): void {
+    if (!this.#isOpen && this.#needed.size === 0) for (const input of this.#inputs.splice(0)) input.saved.release();
+  }
+
+  #replay(): void {
+    let next = 0;
+    const collector: Saver = {
+      save: (tensor) => {
+        const number = next++;
+        if (this.#needed.has(number) && !this.#replayed.has(number)) this.#replayed.set(number, new HeldTensor(tensor));
+        return new HeldTensor(tensor);
+      },
+    };
+    const run = (): void => {
+      const inputs = mapLeaves(this.#arguments, (leaf) => (leaf instanceof SavedInput ? leaf.revive() : leaf));
+      withSaver(collector, () => withRecording(true, () => this.fn(...(inputs as unknown[]))));
+    };
+    const random = randomState();
+    const modes = [...this.modes.keys()].map((module) => [module, module.training] as const);
+    replayDepth++;
+    setRandomState(this.#random);
+    for (const [module, training] of this.modes) module.training = training;
+    try {
+      withAutocast(this.#autocast, () => scope(run));
+    } finally {
+      replayDepth--;
+      setRandomState(random);
+      for (const [module, training] of modes) module.training = training;
+    }
+  }
+}
+
+/**
+ * Calls `fn(...inputs)`, drops its activations, and recomputes them in backward with the same autocast state, module
+ * modes and random numbers. No buffer is updated twice, and the gradients have the same bits as without it. The
+ * tensors that `fn` makes and does not return are freed, as by `scope`.
+ */
+export function checkpoint<Inputs extends unknown[], Result>(
+  fn: (...inputs: Inputs) => Result,
+  ...inputs: Inputs
+): Result {
+  named('checkpoint', () => checkFunction(fn, 'the first argument'));
+  const call = (): Result => scope(() => runSynchronous('checkpoint', () => fn(...inputs)));
+  if (!isRecording()) return call();
+  const region = named('checkpoint', () => new Region(fn as (...inputs: unknown[]) => unknown, inputs));
+  openRegions.push(region);
+  try {
+    return withSaver(region, call);
+  } finally {
+    openRegions.pop();
+    region.close();
+  }
+}

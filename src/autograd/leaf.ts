@@ -1,0 +1,79 @@
+import { arranged, isAligned, transferred } from '../core/arrange.js';
+import { type FloatType, sizeOf } from '../core/dtype.js';
+import { filled, mapInto } from '../core/map.js';
+import { type Tensor, untrackedView } from '../core/tensor.js';
+
+/** Where the graph ends: a tensor that the user made, and its accumulated gradient. */
+export class Leaf {
+  requiresGrad = false;
+  /** For messages: the name that a module last gave the tensor. */
+  name: string | undefined;
+  #gradient: Tensor | undefined;
+
+  constructor(readonly tensor: Tensor) {}
+
+  /** A parameter's gradient is float32 whatever its dtype. */
+  get isParameter(): boolean {
+    return this.tensor.role === 'parameter';
+  }
+
+  get gradientDtype(): FloatType {
+    return this.isParameter ? 'float32' : this.tensor.dtype;
+  }
+
+  /** Dense, aligned and in the tensor's order, so that an optimizer can walk the two side by side. */
+  get gradient(): Tensor | undefined {
+    return this.#gradient?.isDisposed ? undefined : this.#gradient;
+  }
+
+  /** Takes `gradient`'s memory if nothing else shows it, and copies it otherwise. */
+  replaceGradient(gradient: Tensor | undefined, mayTake = false): void {
+    const previous = this.#gradient;
+    if (gradient === undefined) this.#gradient = undefined;
+    else if (mayTake && this.#canTake(gradient))
+      this.#gradient = untrackedView(gradient, this.tensor.layout.compacted());
+    else this.#gradient = this.#copyOf(gradient).hold();
+    previous?.release();
+  }
+
+  accumulate(gradient: Tensor): void {
+    const total = this.gradient;
+    if (total === undefined) {
+      this.replaceGradient(gradient, true);
+      return;
+    }
+    mapInto(total, 'add', [total, transferred(gradient, total.device)]);
+    total.storage.markWritten();
+  }
+
+  /** Brings the gradient into line after the tensor's device, dtype or role has changed. */
+  conformGradient(): void {
+    const { gradient, tensor } = this;
+    if (gradient === undefined) return;
+    const conforming = arranged(transferred(gradient, tensor.device), this.gradientDtype, tensor.layout.order);
+    if (conforming !== gradient) this.replaceGradient(conforming, true);
+  }
+
+  /** Called when the tensor is disposed. */
+  release(): void {
+    this.replaceGradient(undefined);
+  }
+
+  #canTake(gradient: Tensor): boolean {
+    const { storage } = gradient;
+    const fits = gradient.dtype === this.gradientDtype && gradient.device === this.tensor.device;
+    const isWhole = storage.references === 1 && storage.bytes === gradient.numel * sizeOf(gradient.dtype);
+    return fits && isWhole && isAligned(gradient) && gradient.layout.isDenseIn(this.tensor.layout.order);
+  }
+
+  #copyOf(gradient: Tensor): Tensor {
+    const { layout, device } = this.tensor;
+    return filled(layout.compacted(), this.gradientDtype, device, transferred(gradient, device));
+  }
+}
+
+/** The tensor's leaf, made if need be. The tensor must not be an op's recorded result. */
+export function leafOf(tensor: Tensor): Leaf {
+  tensor.history ??= new Leaf(tensor);
+  return tensor.history as Leaf;
+}

@@ -1,0 +1,100 @@
+// Gives kernels their operands in the dtype and order that they need. No autograd. Each function returns its input
+// itself when that already serves, so a public op must not hand the result on as its own.
+import { download, upload } from '../native/buffers.js';
+import type { Device } from './device.js';
+import { type DType, sizeOf } from './dtype.js';
+import { at, Layout, type Order, replaced, rowMajor, type Shape } from './layout.js';
+import { filled, map } from './map.js';
+import { type AnyTensor, empty, type Tensor, view } from './tensor.js';
+
+const vectorBytes = 16;
+const transferBytes = 2 ** 26;
+
+export function isAligned(x: AnyTensor): boolean {
+  return (x.offset * sizeOf(x.dtype)) % vectorBytes === 0;
+}
+
+export function cast<D extends DType>(x: AnyTensor, dtype: D): Tensor<D> {
+  return x.dtype === dtype ? (x as Tensor<D>) : map('copy', dtype, [x]);
+}
+
+function isArranged<D extends DType>(x: AnyTensor, dtype: D, order: Order): x is Tensor<D> {
+  return x.dtype === dtype && x.layout.isDenseIn(order) && isAligned(x);
+}
+
+/** Dense in `order`, aligned, and of `dtype`. */
+export function arranged<D extends DType>(x: AnyTensor, dtype: D, order: Order = rowMajor(x.ndim)): Tensor<D> {
+  return isArranged(x, dtype, order) ? x : filled(Layout.dense(x.shape, order), dtype, x.device, x);
+}
+
+/** As `arranged`, but a parameter's copy is kept until the parameter is next written. */
+export function arrangedWeight<D extends DType>(x: AnyTensor, dtype: D, order: Order): Tensor<D> {
+  const { storage } = x;
+  if (!storage.isWeight || isArranged(x, dtype, order)) return arranged(x, dtype, order);
+  // The key lists dims in memory order, so that a weight and its transpose share one copy.
+  const dims = order.filter((dim) => x.shape[dim] !== 1).map((dim) => `${x.shape[dim]}/${x.strides[dim]}`);
+  const key = `${dtype} ${x.offset} ${dims}`;
+  if (storage.derived?.key !== key) {
+    storage.dropDerived();
+    const copy = arranged(x, dtype, order).hold();
+    copy.storage.isWeight = true;
+    storage.derived = { key, copy, release: () => copy.release() } as KeptCopy<D>;
+  }
+  return view((storage.derived as KeptCopy<D>).copy, Layout.dense(x.shape, order));
+}
+
+interface KeptCopy<D extends DType> {
+  readonly key: string;
+  readonly copy: Tensor<D>;
+  release(): void;
+}
+
+/** An optional per-channel vector, as kernels take it. */
+export function floatVector(x: AnyTensor | undefined): Tensor | undefined {
+  return x && arrangedWeight(x, 'float32', rowMajor(1));
+}
+
+/** Always a new tensor object: a view where strides allow, or else a copy. */
+export function reshaped<D extends DType>(x: Tensor<D>, shape: Shape): Tensor<D> {
+  const layout = x.layout.reshaped(shape);
+  return layout === undefined ? view(arranged(x, x.dtype), Layout.dense(shape)) : view(x, layout);
+}
+
+export function permuted<D extends DType>(x: Tensor<D>, dims: Order): Tensor<D> {
+  const pick = (values: readonly number[]): number[] => dims.map((dim) => at(values, dim));
+  return view(x, new Layout(pick(x.shape), pick(x.strides)));
+}
+
+export function expanded<D extends DType>(x: Tensor<D>, shape: Shape): Tensor<D> {
+  return view(x, new Layout([...shape], x.layout.stridesFor(shape)));
+}
+
+/** `length` elements along `dim`, from `start`, each `step` apart. */
+export function narrowed<D extends DType>(
+  x: Tensor<D>,
+  dim: number,
+  start: number,
+  length: number,
+  step = 1,
+): Tensor<D> {
+  const stride = at(x.strides, dim);
+  const layout = new Layout(
+    replaced(x.shape, dim, length),
+    replaced(x.strides, dim, length > 1 ? stride * step : stride),
+  );
+  return view(x, layout, layout.numel === 0 ? 0 : x.offset + start * stride);
+}
+
+export function transferred<D extends DType>(x: Tensor<D>, device: Device): Tensor<D> {
+  if (x.device === device) return x;
+  const source = x.layout.isDense ? x : map('copy', x.dtype, [x]);
+  const target = empty(source.layout, x.dtype, device);
+  const bytes = target.storage.bytes;
+  const staging = new Uint8Array(Math.min(bytes, transferBytes));
+  for (let done = 0; done < bytes; done += transferBytes) {
+    const part = staging.subarray(0, bytes - done);
+    download(part, source.handle, source.offset * sizeOf(x.dtype) + done);
+    upload(part, target.handle, done);
+  }
+  return target;
+}

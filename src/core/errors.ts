@@ -1,0 +1,73 @@
+export type ErrorCode =
+  'SHAPE' | 'DTYPE' | 'DEVICE' | 'ARGUMENT' | 'DISPOSED' | 'AUTOGRAD' | 'OUT_OF_MEMORY' | 'FORMAT' | 'CUDA' | 'COMM';
+
+/** Every error that halfcore throws. The message names the op, what it expected and what it got. */
+export class HalfcoreError extends Error {
+  override readonly name = 'HalfcoreError';
+
+  constructor(
+    readonly code: ErrorCode,
+    message: string,
+    options?: ErrorOptions,
+  ) {
+    super(message, options);
+  }
+}
+
+let currentName: string | undefined;
+
+/** The op that the user called, even while it runs others. */
+export function opName(): string | undefined {
+  return currentName;
+}
+
+export function setOpName(name: string | undefined): void {
+  currentName = name;
+}
+
+export function fail(code: ErrorCode, message: string): never {
+  throw new HalfcoreError(code, currentName === undefined ? message : `${currentName}: ${message}`);
+}
+
+/** Turns the addon's errors into ours, and passes any other through. */
+export function translateError(error: unknown, name = currentName): unknown {
+  if (!(error instanceof Error && 'halfcoreCode' in error)) return error;
+  return new HalfcoreError(error.halfcoreCode as ErrorCode, `${name}: ${error.message}`);
+}
+
+/** Runs `body` so that its errors carry `name`. With no name, as for a user's callback, each op inside names itself. */
+export function renamed<T>(name: string | undefined, body: () => T): T {
+  const outer = currentName;
+  currentName = name;
+  try {
+    return body();
+  } catch (error) {
+    throw translateError(error);
+  } finally {
+    currentName = outer;
+  }
+}
+
+/** As `renamed`, but an enclosing op keeps its name. */
+export function named<T>(name: string, body: () => T): T {
+  return renamed(currentName ?? name, body);
+}
+
+export function formatShape(shape: readonly number[]): string {
+  return `[${shape.join(', ')}]`;
+}
+
+/** A short account of any value, for a message. It calls none of the value's methods. */
+export function describe(value: unknown, depth = 0): string {
+  if (typeof value === 'string') return `'${value.length > 80 ? `${value.slice(0, 80)}…` : value}'`;
+  if (typeof value === 'bigint') return `${value}n`;
+  if (typeof value === 'function') return 'a function';
+  if (typeof value !== 'object' || value === null) return String(value);
+  if (Array.isArray(value)) {
+    if (depth > 1 || value.length > 10) return `an array of ${value.length}`;
+    return `[${Array.from(value, (element) => describe(element, depth + 1)).join(', ')}]`;
+  }
+  const className: unknown = Object.getPrototypeOf(value)?.constructor?.name;
+  if (typeof className !== 'string' || className === 'Object') return 'an object';
+  return `${/^[AEIO]/.test(className) ? 'an' : 'a'} ${className}`;
+}

@@ -1,0 +1,83 @@
+// Launches elementwise kernels, with no checks of dtypes and no autograd.
+import { type Coefficients, map as mapKernel, type StridedOperand } from '../native/general-kernels.js';
+import type { Device } from './device.js';
+import { type DType, isFloat, isHalf, roundToOdd } from './dtype.js';
+import { fail } from './errors.js';
+import { broadcastShapes, channelsLast, Layout, type Shape, sameNumbers } from './layout.js';
+import { type AnyTensor, empty, type Tensor } from './tensor.js';
+
+export type MapInput = AnyTensor | number;
+
+const noCoefficients: Coefficients = { alpha: 0, beta: 0 };
+
+/** A tensor seen through other strides, for one kernel call. */
+export function withStrides(x: AnyTensor, strides: readonly number[], offset = x.offset): StridedOperand {
+  return { handle: x.handle, dtypeCode: x.dtypeCode, offset, strides };
+}
+
+/** Writes a formula of native/math/elementwise.h into `out`, whose shape the inputs broadcast to. */
+export function mapInto(out: AnyTensor, formula: string, inputs: readonly MapInput[], k = noCoefficients): void {
+  if (out.numel === 0) return;
+  const { shape } = out.layout;
+  let integer = !isFloat(out.dtype) || (formula === 'copy' && typeof inputs[0] === 'object');
+  const operands: (StridedOperand | number)[] = [];
+  for (const input of inputs) {
+    if (typeof input === 'number') {
+      operands.push(input);
+      continue;
+    }
+    if (isFloat(input.dtype)) integer = false;
+    const strides = input.layout.stridesFor(shape);
+    operands.push(strides === input.strides ? input : withStrides(input, strides));
+  }
+  mapKernel(formula, integer, k, shape, out, operands);
+}
+
+/** Of two inputs, the one whose order the result should keep: a full-size one, and then a channels-last one. */
+function leader(a: AnyTensor, b: AnyTensor): AnyTensor {
+  if (a.layout === b.layout) return a;
+  if (a.ndim !== b.ndim) return a.ndim > b.ndim ? a : b;
+  if (a.numel !== b.numel) return a.numel > b.numel ? a : b;
+  const isExpanded = (x: AnyTensor): boolean => !x.layout.isDense && x.strides.includes(0);
+  if (isExpanded(a) !== isExpanded(b)) return isExpanded(a) ? b : a;
+  return b.layout.order === channelsLast ? b : a;
+}
+
+/** A new tensor holding a formula of the broadcast inputs, at least one of which is a tensor. */
+export function map<D extends DType>(
+  formula: string,
+  dtype: D,
+  inputs: readonly MapInput[],
+  k?: Coefficients,
+): Tensor<D> {
+  let lead: AnyTensor | undefined;
+  let shape: Shape = [];
+  for (const input of inputs) {
+    if (typeof input === 'number') continue;
+    if (lead !== undefined && lead.device !== input.device) {
+      fail('DEVICE', `expected tensors on one device, got ${lead.device} and ${input.device}`);
+    }
+    shape = lead === undefined ? input.shape : broadcastShapes(shape, input.shape);
+    lead = lead === undefined ? input : leader(lead, input);
+  }
+  if (lead === undefined) fail('ARGUMENT', `expected at least one tensor, got only the numbers ${inputs.join(', ')}`);
+  const layout = sameNumbers(shape, lead.shape) ? lead.layout.compacted() : Layout.dense(shape, lead.layout.order);
+  const out = empty(layout, dtype, lead.device);
+  mapInto(out, formula, inputs, k);
+  return out;
+}
+
+/** Converts and broadcasts `source` into `out`. A number is rounded once. */
+export function copyInto(out: AnyTensor, source: MapInput): void {
+  mapInto(out, 'copy', [typeof source === 'number' && isHalf(out.dtype) ? roundToOdd(source) : source]);
+}
+
+export function filled<D extends DType>(layout: Layout, dtype: D, device: Device, value: MapInput): Tensor<D> {
+  const out = empty(layout, dtype, device);
+  copyInto(out, value);
+  return out;
+}
+
+export function scalar<D extends DType>(value: number, dtype: D, device: Device): Tensor<D> {
+  return filled(Layout.dense([]), dtype, device, value);
+}

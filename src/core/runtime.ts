@@ -1,0 +1,44 @@
+import { addon, type MemoryStats } from '../native/binding.js';
+import { checkInteger, checkNumber } from './checks.js';
+import { type Device, deviceNumber, resolveDevice } from './device.js';
+import { named } from './errors.js';
+import { runAfterReadTasks } from './reading.js';
+import { usedDevices } from './storage.js';
+
+export type { MemoryStats };
+
+const numberOf = (device: Device | undefined): number => deviceNumber(resolveDevice(device));
+
+/** Waits until every device has finished its work. */
+export function synchronize(): void {
+  named('synchronize', () => {
+    for (const device of usedDevices) addon.synchronize(deviceNumber(device));
+    runAfterReadTasks();
+  });
+}
+
+/** Sets how many threads the CPU backend uses. The default is `HALFCORE_THREADS`, or the cores that the process may use. */
+export function setNumThreads(count: number): void {
+  named('setNumThreads', () => addon.setThreads(checkInteger(count, 'the thread count', 1, 1024)));
+}
+
+export function memoryStats(device?: Device): MemoryStats {
+  return named('memoryStats', () => addon.memoryStats(numberOf(device)));
+}
+
+export function resetPeakMemory(device?: Device): void {
+  named('resetPeakMemory', () => addon.resetPeakMemory(numberOf(device)));
+}
+
+/** Bounds a device's live and cached bytes together. `Infinity` lifts the limit. */
+export function setMemoryLimit(bytes: number, device?: Device): void {
+  named('setMemoryLimit', () => addon.setMemoryLimit(numberOf(device), checkNumber(bytes, 'the limit', 0, Infinity)));
+}
+
+/** Reclaims unreachable tensors, and gives all cached memory back to the system. */
+export function emptyCache(): void {
+  named('emptyCache', () => {
+    addon.collectGarbage();
+    for (const device of usedDevices) addon.emptyCache(deviceNumber(device));
+  });
+}

@@ -1,0 +1,71 @@
+import { checkTensor, runSynchronous } from './checks.js';
+import type { DType } from './dtype.js';
+import { named, opName, setOpName, translateError } from './errors.js';
+import { tensorsIn } from './structure.js';
+import { Tensor } from './tensor.js';
+import { closeScope, openScope, scopeSize } from './tracking.js';
+
+function close(mark: number, result: unknown): void {
+  let spared = result;
+  try {
+    if (typeof result === 'object' && !Tensor.is(result) && scopeSize(mark) > 0) spared = tensorsIn(result);
+  } finally {
+    closeScope(mark, spared);
+  }
+}
+
+/** Runs one public op: its errors carry `name`, and the tensors that it makes but does not return are freed. */
+export function operation<T>(name: string, body: () => T): T {
+  const outerName = opName();
+  const mark = openScope();
+  let result: T | undefined;
+  setOpName(outerName ?? name);
+  try {
+    result = body();
+    return result;
+  } catch (error) {
+    throw translateError(error);
+  } finally {
+    setOpName(outerName);
+    close(mark, result);
+  }
+}
+
+let owners: Set<object> | undefined;
+
+/** Tells the open scopes that `owner`, a module, may now have tensors of theirs in its fields. */
+export function noteOwner(owner: object): void {
+  owners?.add(owner);
+}
+
+/**
+ * Runs `fn` and frees the tensors that it made, also on a throw. It spares what `fn` returns (searched through arrays,
+ * Maps and fields; that joins the enclosing scope), what `keep` marked, and what modules, optimizers, gradients or a
+ * live graph hold.
+ */
+export function scope<T>(fn: () => T): T {
+  const outerOwners = owners;
+  const mark = openScope();
+  const ownOwners = new Set<object>();
+  let result: T | undefined;
+  owners = ownOwners;
+  try {
+    result = runSynchronous('scope', fn);
+    return result;
+  } finally {
+    owners = outerOwners;
+    for (const owner of ownOwners) noteOwner(owner);
+    close(mark, ownOwners.size > 0 ? [result, ownOwners] : result);
+  }
+}
+
+/** Exempts a tensor from every scope, and returns it. */
+export function keep<D extends DType>(tensor: Tensor<D>): Tensor<D> {
+  named('keep', () => checkTensor(tensor, 'the input'));
+  return tensor.hold();
+}
+
+/** Disposes every tensor in a structure of arrays, Maps and objects. */
+export function dispose(structure: unknown): void {
+  for (const tensor of tensorsIn(structure)) tensor.dispose();
+}

@@ -1,0 +1,150 @@
+import type { Handle } from '../native/binding.js';
+import type { Device } from './device.js';
+import { type DType, dtypes, type FloatType, sizeOf } from './dtype.js';
+import { describe, fail, formatShape, named } from './errors.js';
+import type { Layout } from './layout.js';
+import { type Releasable, Storage } from './storage.js';
+import { track } from './tracking.js';
+
+export type AnyTensor = Tensor<DType>;
+
+/** An n-dimensional array on a device. Make one with `tensor`, `zeros` and the like. */
+export class Tensor<D extends DType = FloatType> {
+  #storage: Storage | undefined;
+  #dtype: D;
+  #device: Device;
+  /** Scopes, `keep` and a leaf's gradient slot each hold a tensor. Releasing the last hold disposes it. */
+  #holds = 1;
+  /** @internal */
+  layout: Layout;
+  /** @internal */
+  offset: number;
+  /** @internal */
+  dtypeCode: number;
+  /** @internal The tensor's place in the autograd graph. */
+  history: Releasable | undefined = undefined;
+  /** @internal What it is to a module. */
+  role: 'parameter' | 'buffer' | 'transientBuffer' | undefined = undefined;
+
+  /** @internal The caller owns the first hold. */
+  constructor(storage: Storage, dtype: D, layout: Layout, offset: number) {
+    if (!(storage instanceof Storage)) fail('ARGUMENT', 'Tensor: make a tensor with tensor(), zeros() and the like');
+    storage.references++;
+    this.#storage = storage;
+    this.#dtype = dtype;
+    this.#device = storage.device;
+    this.layout = layout;
+    this.offset = offset;
+    this.dtypeCode = dtypes.indexOf(dtype);
+  }
+
+  /** @internal Unlike `instanceof`, not fooled by a proxy or a bare prototype. */
+  static is(value: unknown): value is AnyTensor {
+    return typeof value === 'object' && value !== null && #dtype in value;
+  }
+
+  get dtype(): D {
+    return this.#dtype;
+  }
+
+  /** 'cpu' or 'cuda:N'. */
+  get device(): Device {
+    return this.#device;
+  }
+
+  get shape(): readonly number[] {
+    return this.layout.shape;
+  }
+
+  /** The step along each dim, in elements. */
+  get strides(): readonly number[] {
+    return this.layout.strides;
+  }
+
+  get ndim(): number {
+    return this.layout.shape.length;
+  }
+
+  get numel(): number {
+    return this.layout.numel;
+  }
+
+  /** The size of one dim. A negative dim counts from the end. */
+  size(dim: number): number {
+    const size = Number.isInteger(dim) ? this.layout.shape.at(dim) : undefined;
+    return size ?? named('size', () => fail('SHAPE', `shape ${formatShape(this.shape)} has no dim ${describe(dim)}`));
+  }
+
+  /** Frees the memory now, unless a view or a graph still needs it. Any later use throws. */
+  dispose(): void {
+    this.#storage?.release();
+    this.#storage = undefined;
+    this.history?.release();
+    this.history = undefined;
+  }
+
+  [Symbol.dispose](): void {
+    this.dispose();
+  }
+
+  /** @internal */
+  get isDisposed(): boolean {
+    return this.#storage === undefined;
+  }
+
+  /** @internal */
+  get storage(): Storage {
+    return (
+      this.#storage ?? fail('DISPOSED', `the ${this.#dtype} tensor of shape ${formatShape(this.shape)} is disposed`)
+    );
+  }
+
+  /** @internal */
+  get handle(): Handle {
+    return this.storage.handle;
+  }
+
+  /** @internal */
+  hold(): this {
+    this.#holds++;
+    return this;
+  }
+
+  /** @internal */
+  release(): void {
+    if (--this.#holds === 0) this.dispose();
+  }
+
+  /** @internal Makes this object show another tensor's elements, so that whoever has it follows a module's `to`. */
+  rebind(source: Tensor<D>): void {
+    const previous = this.storage;
+    this.#storage = source.storage;
+    this.#storage.references++;
+    this.#storage.isWeight ||= previous.isWeight;
+    previous.release();
+    this.#dtype = source.dtype;
+    this.#device = source.device;
+    this.layout = source.layout;
+    this.offset = source.offset;
+    this.dtypeCode = source.dtypeCode;
+  }
+}
+
+/** An uninitialised tensor in the current scope. `layout` is dense. */
+export function empty<D extends DType>(layout: Layout, dtype: D, device: Device): Tensor<D> {
+  const result = new Tensor(new Storage(device, layout.numel * sizeOf(dtype)), dtype, layout, 0);
+  track(result);
+  return result;
+}
+
+/** Another tensor on the same memory, outside the graph and owned by the caller. */
+export function untrackedView<D extends DType>(x: Tensor<D>, layout = x.layout, offset = x.offset): Tensor<D> {
+  return new Tensor(x.storage, x.dtype, layout, offset);
+}
+
+/** Another tensor on the same memory, outside the graph and in the current scope. */
+export function view<D extends DType>(x: Tensor<D>, layout = x.layout, offset = x.offset): Tensor<D> {
+  const result = untrackedView(x, layout, offset);
+  track(result);
+  return result;
+}

@@ -1,0 +1,47 @@
+import './ops/methods.js';
+
+export * as amp from './amp/index.js';
+export { type BackwardOptions, grad } from './autograd/backward.js';
+export { checkpoint } from './autograd/checkpoint.js';
+export { type CustomResult, customOp } from './autograd/custom-op.js';
+export { noGrad } from './autograd/mode.js';
+export { type Device, defaultDevice, devices, setDefaultDevice } from './core/device.js';
+export type { DType, FloatType } from './core/dtype.js';
+export { type ErrorCode, HalfcoreError } from './core/errors.js';
+export { manualSeed } from './core/random.js';
+export {
+  emptyCache,
+  type MemoryStats,
+  memoryStats,
+  resetPeakMemory,
+  setMemoryLimit,
+  setNumThreads,
+  synchronize,
+} from './core/runtime.js';
+export { dispose, keep, scope } from './core/scope.js';
+export { Tensor } from './core/tensor.js';
+export * as io from './io/index.js';
+export * as nn from './nn/index.js';
+export type { Activation } from './ops/activations.js';
+export type { BatchNormOptions } from './ops/batch-norm.js';
+export type { NmsOptions, PaddedDetections } from './ops/boxes.js';
+export type { Conv2dOptions, ConvTranspose2dOptions } from './ops/conv.js';
+export {
+  arange,
+  type CreateOptions,
+  full,
+  ones,
+  rand,
+  randn,
+  randperm,
+  type TensorOptions,
+  tensor,
+  zeros,
+} from './ops/creation.js';
+export * from './ops/index.js';
+export type { LossOptions } from './ops/losses.js';
+export { cat, stack } from './ops/rearrange.js';
+export type { ReduceOptions } from './ops/reductions.js';
+export type { InterpolateOptions, PoolOptions } from './ops/resample.js';
+export type { Padding, Size2d } from './ops/window.js';
+export * as optim from './optim/index.js';

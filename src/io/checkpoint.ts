@@ -1,0 +1,139 @@
+import { transferred } from '../core/arrange.js';
+import { checkOptions, checkRecord, isRecord } from '../core/checks.js';
+import { describe, fail, HalfcoreError, named } from '../core/errors.js';
+import { map } from '../core/map.js';
+import { type RandomState, randomState, setRandomState } from '../core/random.js';
+import { dispose, operation } from '../core/scope.js';
+import { mapLeaves } from '../core/structure.js';
+import { type AnyTensor, Tensor } from '../core/tensor.js';
+import { checkPath, type Path, type Reader, withReader, writeAtomically } from './files.js';
+import { readHeader } from './header.js';
+import { encodeFile, readTensors } from './safetensors.js';
+import { decodeTree, encodeTree } from './state-tree.js';
+
+/** A module, optimizer, scaler, schedule or weight average, or anything of yours whose state is tensors and JSON values. */
+export interface Stateful {
+  stateDict(): unknown;
+  loadStateDict(state: never): unknown;
+}
+
+const formatVersion = 1;
+const versionKey = 'halfcore.checkpoint';
+const contentsKey = 'halfcore.contents';
+
+interface Contents {
+  objects: Record<string, unknown>;
+  /** One for each rank. */
+  random: RandomState[];
+  extra: unknown;
+}
+
+function checkObjects(objects: Readonly<Record<string, Stateful>>): [string, Stateful][] {
+  checkRecord(objects, 'the objects');
+  const entries = Object.entries(objects);
+  for (const [name, object] of entries) {
+    if (typeof object?.stateDict !== 'function' || typeof object.loadStateDict !== 'function') {
+      fail('ARGUMENT', `expected ${name} to have stateDict and loadStateDict, got ${describe(object)}`);
+    }
+  }
+  return entries;
+}
+
+/** Saves each object's state, the random state, and JSON `extra` in one safetensors file, atomically and as of this call. */
+export async function saveCheckpoint(
+  path: Path,
+  objects: Readonly<Record<string, Stateful>>,
+  options?: { extra?: unknown },
+): Promise<void> {
+  const op = 'io.saveCheckpoint';
+  const target = named(op, () => checkPath(path));
+  const chunks = operation(op, () => {
+    const { extra } = checkOptions(options, ['extra']);
+    const tensors = new Map<string, AnyTensor>();
+    const states = checkObjects(objects).map(([name, object]) => [name, encodeTree(object.stateDict(), name, tensors)]);
+    const contents = JSON.stringify({
+      objects: Object.fromEntries(states),
+      random: [randomState()].map(({ seed, counter }) => ({ seed: String(seed), counter })),
+      extra: extra === undefined ? undefined : encodeTree(extra, 'extra'),
+    });
+    return encodeFile(Object.fromEntries(tensors), { [versionKey]: String(formatVersion), [contentsKey]: contents });
+  });
+  await writeAtomically(op, target, chunks);
+}
+
+function parseContents(metadata: Record<string, string>, { refuse }: Reader): Contents {
+  const version = metadata[versionKey] ?? refuse('holds tensors but is not a checkpoint; io.load reads it');
+  if (version !== String(formatVersion)) {
+    refuse(
+      `has checkpoint format version ${version}, and this halfcore reads up to ${formatVersion}; upgrade halfcore`,
+    );
+  }
+  try {
+    const { objects, random, extra } = JSON.parse(metadata[contentsKey] ?? '') as Record<string, unknown>;
+    const states = (random as { seed: string; counter: number }[]).map(({ seed, counter }) => ({
+      seed: BigInt(seed),
+      counter,
+    }));
+    const isState = ({ seed, counter }: RandomState): boolean =>
+      BigInt.asUintN(64, seed) === seed && Number.isSafeInteger(counter) && counter >= 0;
+    if (isRecord(objects) && states.length > 0 && states.every(isState)) return { objects, random: states, extra };
+  } catch {
+    // Reported below.
+  }
+  return refuse(`has damaged ${contentsKey} metadata`);
+}
+
+function copyToHost(leaf: object): unknown {
+  if (!Tensor.is(leaf)) return leaf;
+  return leaf.device === 'cpu' ? map('copy', leaf.dtype, [leaf]) : transferred(leaf, 'cpu');
+}
+
+/** Loads every state or, by putting the earlier objects back, none. */
+function loadAll(op: string, loads: readonly { name: string; object: Stateful; state: unknown }[]): void {
+  const backups = operation(op, () =>
+    loads.slice(0, -1).map(({ object }) => mapLeaves(object.stateDict(), copyToHost)),
+  );
+  for (const [index, { name, object, state }] of loads.entries()) {
+    try {
+      object.loadStateDict(state as never);
+    } catch (error) {
+      for (const [earlier, backup] of backups.slice(0, index).entries())
+        loads[earlier]?.object.loadStateDict(backup as never);
+      if (!(error instanceof HalfcoreError)) throw error;
+      throw new HalfcoreError(error.code, `${op}: ${name}: ${error.message}`, { cause: error });
+    }
+  }
+  dispose(backups);
+}
+
+/**
+ * Restores the named objects and the random state, so that a resumed run continues bit for bit, and returns `extra`.
+ * The file may hold more objects than are asked for. Nothing changes when it throws.
+ */
+export async function loadCheckpoint<Extra = unknown>(
+  path: Path,
+  objects: Readonly<Record<string, Stateful>>,
+): Promise<Extra> {
+  const op = 'io.loadCheckpoint';
+  const [source, wanted] = named(op, () => [checkPath(path), checkObjects(objects)] as const);
+  const { loads, random, extra } = await withReader(op, source, async (reader) => {
+    const header = await readHeader(reader);
+    const contents = parseContents(header.metadata, reader);
+    for (const [name] of wanted.filter(([each]) => !Object.hasOwn(contents.objects, each))) {
+      named(op, () =>
+        fail('ARGUMENT', `${source} has no object '${name}'; it has ${Object.keys(contents.objects).join(', ')}`),
+      );
+    }
+    const entries = header.entries.filter((entry) => wanted.some(([name]) => entry.name.startsWith(name)));
+    const tensors = new Map(Object.entries(await readTensors(op, reader, entries, 'cpu')));
+    const findTensor = (name: string): AnyTensor =>
+      tensors.get(name) ?? reader.refuse(`lacks its tensor ${describe(name)}`);
+    const decode = (node: unknown): unknown => decodeTree(node, findTensor, reader.refuse);
+    const decoded = wanted.map(([name, object]) => ({ name, object, state: decode(contents.objects[name]) }));
+    return { loads: decoded, random: contents.random, extra: decode(contents.extra) };
+  });
+  // The loaded tensors are left to the garbage collector, as an object of the user's may keep its own.
+  loadAll(op, loads);
+  setRandomState(random[0] as RandomState);
+  return extra as Extra;
+}

@@ -1,0 +1,92 @@
+// File access whose failures are HalfcoreErrors, and saves that are atomic.
+import { randomUUID } from 'node:crypto';
+import { type FileHandle, open, realpath, rename, rm, stat } from 'node:fs/promises';
+import { basename, dirname, join, resolve } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { describe, fail, HalfcoreError } from '../core/errors.js';
+
+export type Path = string | URL;
+
+/** Returns it as an absolute path. */
+export function checkPath(path: unknown): string {
+  if (path instanceof URL && path.protocol === 'file:') return fileURLToPath(path);
+  if (typeof path === 'string' && path !== '') return resolve(path);
+  return fail('ARGUMENT', `expected a path or a file URL, got ${describe(path)}`);
+}
+
+function fileError(op: string, action: string, path: string, cause: unknown): unknown {
+  if (cause instanceof HalfcoreError || !(cause instanceof Error)) return cause;
+  return new HalfcoreError('ARGUMENT', `${op}: cannot ${action} ${path}: ${cause.message}`, { cause });
+}
+
+export interface Reader {
+  readonly size: number;
+  read(position: number, length: number): Promise<Buffer>;
+  /** Throws a FORMAT error that names the op and the file. */
+  refuse(reason: string): never;
+}
+
+export async function withReader<T>(op: string, path: string, use: (reader: Reader) => Promise<T>): Promise<T> {
+  const refuse = (reason: string): never => {
+    throw new HalfcoreError('FORMAT', `${op}: ${path} ${reason}`);
+  };
+  let file: FileHandle | undefined;
+  try {
+    // Before opening, as opening a pipe would wait for a writer.
+    if (!(await stat(path)).isFile()) refuse('is not a regular file');
+    const opened = await open(path);
+    file = opened;
+    const read = async (position: number, length: number): Promise<Buffer> => {
+      const bytes = Buffer.allocUnsafeSlow(length);
+      for (let done = 0; done < length; ) {
+        const { bytesRead } = await opened.read(bytes, done, length - done, position + done);
+        if (bytesRead === 0) refuse('was truncated while it was being read');
+        done += bytesRead;
+      }
+      return bytes;
+    };
+    return await use({ size: (await opened.stat()).size, read, refuse });
+  } catch (error) {
+    throw fileError(op, 'read', path, error);
+  } finally {
+    await file?.close();
+  }
+}
+
+async function replaceFile(path: string, chunks: readonly Uint8Array[]): Promise<void> {
+  // Through a symbolic link, and with the old file's permissions, as a plain write would.
+  const target = await realpath(path).catch(() => path);
+  const previous = await stat(target).catch(() => undefined);
+  if (previous !== undefined && !previous.isFile()) throw new Error('it is not a regular file');
+  const temporary = join(dirname(target), `.${basename(target).slice(0, 48)}.${randomUUID().slice(0, 8)}.tmp`);
+  const file = await open(temporary, 'wx');
+  try {
+    try {
+      if (previous !== undefined) await file.chmod(previous.mode);
+      for (const chunk of chunks) await file.writeFile(chunk);
+      await file.sync();
+    } finally {
+      await file.close();
+    }
+    await rename(temporary, target);
+  } catch (error) {
+    await rm(temporary, { force: true });
+    throw error;
+  }
+}
+
+const lastWrites = new Map<string, Promise<void>>();
+
+/** Whatever happens, `path` holds either its old contents or all the new. Writes to one path land in the order of their calls. */
+export async function writeAtomically(op: string, path: string, chunks: readonly Uint8Array[]): Promise<void> {
+  const write = (): Promise<void> => replaceFile(path, chunks);
+  const writing = (lastWrites.get(path) ?? Promise.resolve()).then(write, write);
+  lastWrites.set(path, writing);
+  try {
+    await writing;
+  } catch (error) {
+    throw fileError(op, 'write', path, error);
+  } finally {
+    if (lastWrites.get(path) === writing) lastWrites.delete(path);
+  }
+}

@@ -1,0 +1,44 @@
+// A view of the native side for this project's tests and benchmarks. Not part of the public API.
+import { addon, type DeviceInfo } from './binding.js';
+import { findCudaModule } from './loader.js';
+
+function deviceNumber(device: string): number {
+  if (device === 'cpu') return 0;
+  const module = findCudaModule();
+  if ('missing' in module) throw new Error(module.missing);
+  addon.loadCuda(module.path);
+  return 1 + Number(device.split(':')[1] ?? 0);
+}
+
+/** The names of the kernels that `run` launches, in order. */
+export function traceKernels(run: () => unknown): string[] {
+  addon.startTrace();
+  try {
+    run();
+  } catch (error) {
+    addon.stopTrace();
+    throw error;
+  }
+  return addon.stopTrace();
+}
+
+export function describeDevice(device: string): DeviceInfo {
+  return addon.deviceInfo(deviceNumber(device));
+}
+
+/** Milliseconds by the device's own clock. */
+export function timeOnDevice(device: string, run: () => unknown): number {
+  const number = deviceNumber(device);
+  addon.startTimer(number);
+  run();
+  return addon.elapsedMilliseconds(number);
+}
+
+/** Issues the device's fastest multiply-adds for `dtype`, and returns the number of floating-point operations. */
+export function runPeakLoop(device: string, dtype: 'float16' | 'bfloat16' | 'float32', iterations: number): number {
+  return addon.runPeakLoop(deviceNumber(device), ['float16', 'bfloat16', 'float32'].indexOf(dtype), iterations);
+}
+
+export const threadCount = (): number => addon.threads();
+export const forcedCollections = (): number => addon.forcedCollections();
+export const collectGarbage = (): void => addon.collectGarbage();

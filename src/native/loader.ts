@@ -1,0 +1,37 @@
+import { existsSync } from 'node:fs';
+import { fileURLToPath } from 'node:url';
+import bindings from 'bindings';
+
+const root = fileURLToPath(new URL('../../', import.meta.url));
+const prebuilds = `prebuilds/${process.platform}-${process.arch}`;
+
+/** Loads the addon: this checkout's build, or else the one that came in the package. */
+export function loadAddon(): unknown {
+  try {
+    return bindings({
+      bindings: 'halfcore.node',
+      module_root: root,
+      try: [
+        ['module_root', 'build', 'Release', 'bindings'],
+        ['module_root', prebuilds, 'bindings'],
+      ],
+    });
+  } catch (cause) {
+    const reason = cause instanceof Error ? cause.message : String(cause);
+    throw new Error(
+      `halfcore's native addon did not load on ${process.platform}-${process.arch}. To build it from source, which ` +
+        `needs a C++ compiler, make and Python, run \`node scripts/install.js\` in ${root}\n${reason}`,
+      { cause },
+    );
+  }
+}
+
+/** The CUDA module's file, or why there is none. */
+export function findCudaModule(): { path: string } | { missing: string } {
+  const simulated = Boolean(process.env.HALFCORE_SIM);
+  const folders = simulated ? ['out/sim'] : ['out', prebuilds];
+  const path = folders.map((folder) => `${root}${folder}/halfcore_cuda.so`).find(existsSync);
+  if (path !== undefined) return { path };
+  const what = simulated ? 'HALFCORE_SIM is set, but the simulator' : 'the CUDA module';
+  return { missing: `${what} is not built; with nvcc on the PATH, \`npm run build\` in a checkout builds it` };
+}

@@ -1,0 +1,129 @@
+import { isReplaying, noteMode } from '../autograd/checkpoint.js';
+import { checkBoolean, checkFloat, checkInteger, checkNumber, checkOptions } from '../core/checks.js';
+import { fail, formatShape, named } from '../core/errors.js';
+import { mapInto } from '../core/map.js';
+import { operation } from '../core/scope.js';
+import type { Tensor } from '../core/tensor.js';
+import { type Activation, checkActivation } from '../ops/activations.js';
+import { type BatchNormOptions, convolveAndNormalise, type GatherRanks, normalise } from '../ops/batch-norm.js';
+import { ones, zeros } from '../ops/creation.js';
+import { buffer, parameter } from './members.js';
+import { Module } from './module.js';
+import type { Conv2d } from './weighted-layers.js';
+
+export interface BatchNormLayerOptions {
+  /** Default 1e-5. */
+  eps?: number;
+  /** Default 0.1. */
+  momentum?: number;
+  /** Whether there are a weight and a bias. Default true. */
+  affine?: boolean;
+  activation?: Activation;
+}
+
+const stateKeys: Readonly<Record<string, string>> = {
+  runningMean: 'running_mean',
+  runningVar: 'running_var',
+  numBatchesTracked: 'num_batches_tracked',
+};
+
+/** Its parameters and statistics are float32, also after `to('float16')`. */
+export abstract class BatchNorm extends Module {
+  weight: Tensor | undefined;
+  bias: Tensor | undefined;
+  runningMean: Tensor;
+  runningVar: Tensor;
+  numBatchesTracked: Tensor<'int64'>;
+  eps: number;
+  momentum: number;
+  readonly activation: Activation | undefined;
+  /** @internal Set by `freezeBatchNorm`. */
+  frozen = false;
+  /** @internal Set when the statistics span the ranks' batches. */
+  gatherRanks: GatherRanks | undefined;
+  readonly #name: string;
+
+  protected constructor(name: 'BatchNorm1d' | 'BatchNorm2d', channels: number, options?: BatchNormLayerOptions) {
+    super();
+    const given = named(name, () => checkOptions(options, ['eps', 'momentum', 'affine', 'activation']));
+    const { eps = 1e-5, momentum = 0.1, affine = true, activation } = given;
+    named(name, () => {
+      checkInteger(channels, 'the channel count', 1);
+      checkNumber(eps, 'eps', 0);
+      checkNumber(momentum, 'momentum', 0, 1);
+      checkBoolean(affine, 'affine');
+      checkActivation(activation);
+    });
+    this.#name = name;
+    this.eps = eps;
+    this.momentum = momentum;
+    this.activation = activation;
+    this.weight = affine ? parameter(ones([channels])) : undefined;
+    this.bias = affine ? parameter(zeros([channels])) : undefined;
+    this.runningMean = buffer(zeros([channels]));
+    this.runningVar = buffer(ones([channels]));
+    this.numBatchesTracked = buffer(zeros([], { dtype: 'int64' }));
+    this.exemptFromConversion();
+  }
+
+  /** `activation(normalised + residual)` */
+  forward(x: Tensor, residual?: Tensor): Tensor {
+    return operation(this.#name, () => {
+      checkFloat(x, 'the input');
+      const isImages = this.#name === 'BatchNorm2d';
+      const channels = this.runningMean.numel;
+      if (!(isImages ? [4] : [2, 3]).includes(x.ndim) || x.shape[1] !== channels) {
+        const expected = isImages ? `[N, ${channels}, H, W]` : `[N, ${channels}] or [N, ${channels}, L]`;
+        fail('SHAPE', `expected the input to be ${expected}, got ${formatShape(x.shape)}`);
+      }
+      return this.#counted(normalise(x, this.#options(residual), undefined, this.gatherRanks));
+    });
+  }
+
+  /** @internal `forward(conv.forward(x))`, with the statistics taken by the convolution. */
+  forwardAfter(conv: Conv2d, x: Tensor): Tensor {
+    noteMode(this);
+    const convOptions = { ...conv.options, bias: conv.bias };
+    return operation('conv2d with batchNorm', () =>
+      this.#counted(convolveAndNormalise(x, conv.weight, convOptions, this.#options(), this.gatherRanks)),
+    );
+  }
+
+  /** @internal */
+  override fields(): [string, unknown][] {
+    return super.fields().map(([key, value]) => [Object.hasOwn(stateKeys, key) ? (stateKeys[key] ?? key) : key, value]);
+  }
+
+  /** @internal */
+  override get isFixed(): boolean {
+    return this.frozen;
+  }
+
+  get #learns(): boolean {
+    return this.training && !this.frozen;
+  }
+
+  #options(residual?: Tensor): BatchNormOptions {
+    const { weight, bias, runningMean, runningVar, momentum, eps, activation } = this;
+    return { weight, bias, runningMean, runningVar, momentum, eps, activation, residual, training: this.#learns };
+  }
+
+  #counted(output: Tensor): Tensor {
+    if (this.#learns && !isReplaying()) mapInto(this.numBatchesTracked, 'add', [this.numBatchesTracked, 1]);
+    return output;
+  }
+}
+
+/** Batch norm of [N, C] or [N, C, L]. */
+export class BatchNorm1d extends BatchNorm {
+  constructor(channels: number, options?: BatchNormLayerOptions) {
+    super('BatchNorm1d', channels, options);
+  }
+}
+
+/** Batch norm of [N, C, H, W]. */
+export class BatchNorm2d extends BatchNorm {
+  constructor(channels: number, options?: BatchNormLayerOptions) {
+    super('BatchNorm2d', channels, options);
+  }
+}

@@ -1,0 +1,49 @@
+import { checkFunction } from '../core/checks.js';
+import { named } from '../core/errors.js';
+import type { Tensor } from '../core/tensor.js';
+import { BatchNorm2d } from './batch-norm.js';
+import { checkModule, type Layer, Module } from './module.js';
+import { Conv2d } from './weighted-layers.js';
+
+/** Whether calling `layer.forward` would run the built-in class's code and nothing else. */
+function isPlain<T extends Layer>(layer: Layer | undefined, builtIn: { prototype: T }): layer is T {
+  return layer !== undefined && Object.getPrototypeOf(layer).forward === builtIn.prototype.forward && !layer.isWatched;
+}
+
+/** Runs its layers in order. A `Conv2d` followed by a `BatchNorm2d` runs as `convBatchNorm`, unless a hook watches either. */
+export class Sequential extends Module {
+  /** In state keys, each is named by its position alone. */
+  readonly layers: Layer[];
+
+  constructor(...layers: Layer[]) {
+    super();
+    named('Sequential', () => {
+      for (const [index, layer] of layers.entries()) {
+        checkModule(layer, `layer ${index}`);
+        checkFunction(layer.forward, `layer ${index}'s forward`);
+      }
+    });
+    this.layers = layers;
+  }
+
+  forward(x: Tensor): Tensor {
+    let result = x;
+    for (let index = 0; index < this.layers.length; index++) {
+      const [layer, next] = [this.layers[index] as Layer, this.layers[index + 1]];
+      if (isPlain(layer, Conv2d) && isPlain(next, BatchNorm2d)) {
+        result = next.forwardAfter(layer, result);
+        index++;
+      } else {
+        result = layer.forward(result);
+      }
+    }
+    return result;
+  }
+
+  /** @internal */
+  override fields(): [string, unknown][] {
+    return super
+      .fields()
+      .flatMap(([key, value]) => (key === 'layers' ? Object.entries<unknown>(this.layers) : [[key, value]]));
+  }
+}

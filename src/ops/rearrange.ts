@@ -1,0 +1,189 @@
+// Shape ops that copy.
+import { type Rule, recordMove } from '../autograd/graph.js';
+import { narrowed, permuted, reshaped } from '../core/arrange.js';
+import {
+  checkArray,
+  checkDim,
+  checkDims,
+  checkInteger,
+  checkOptions,
+  checkRank,
+  checkRealDim,
+  checkSameDevice,
+  checkShape,
+  checkShapeOf,
+  checkTensor,
+} from '../core/checks.js';
+import type { DType, FloatType } from '../core/dtype.js';
+import { describe, fail, formatShape } from '../core/errors.js';
+import { at, channelsLast, Layout, product, replaced, type Shape, sameNumbers } from '../core/layout.js';
+import { copyInto, filled } from '../core/map.js';
+import { commonDtype } from '../core/precision.js';
+import { operation } from '../core/scope.js';
+import { type AnyTensor, empty, type Tensor, view } from '../core/tensor.js';
+import { clone } from './convert.js';
+import { checkFillFor } from './operands.js';
+import { expand, recordSlice, reshape, shapeOp, unsqueeze } from './views.js';
+
+/** Repeats the whole tensor along each dim. The repeats go with the trailing dims, and extra ones add dims in front. */
+export function tile<D extends DType>(x: Tensor<D>, repeats: readonly number[]): Tensor<D> {
+  return shapeOp('tile', x, () => {
+    const counts = checkShape(repeats);
+    const shape = [...Array<number>(Math.max(0, counts.length - x.ndim)).fill(1), ...x.shape];
+    let result = x;
+    for (let dim = shape.length - 1, count = counts.pop(); count !== undefined; dim--, count = counts.pop()) {
+      if (count === 1) continue;
+      const [outer, inner] = [product(shape.slice(0, dim)), product(shape.slice(dim))];
+      result = expand(reshape(result, [outer, 1, inner]), [outer, count, inner]);
+      shape[dim] = at(shape, dim) * count;
+    }
+    return reshape(clone(result), shape);
+  });
+}
+
+const flipRule: Rule<{ dims: number[] }> = (gradient, { dims }) => [flip(gradient, dims)];
+
+/** Reverses the order along each of `dims`. */
+export function flip<D extends DType>(x: Tensor<D>, dims: number | readonly number[]): Tensor<D> {
+  return shapeOp('flip', x, () => {
+    const axes = checkDims(dims, x);
+    const backwards = axes.reduce((seen, dim) => narrowed(seen, dim, at(x.shape, dim) - 1, at(x.shape, dim), -1), x);
+    return recordMove(filled(x.layout.compacted(), x.dtype, x.device, backwards), [x], flipRule, { dims: axes });
+  });
+}
+
+/** A list with a float in it gives a float. */
+type Joined<D extends DType> = [Extract<D, FloatType>] extends [never] ? D : FloatType;
+
+function checkTensors(tensors: readonly AnyTensor[]): AnyTensor {
+  checkArray(tensors, 'the tensors');
+  const first = tensors[0];
+  if (tensors.length === 0) fail('ARGUMENT', 'expected at least one tensor, got an empty array');
+  checkTensor(first, 'tensor 0');
+  for (const [index, each] of tensors.entries()) {
+    checkTensor(each, `tensor ${index}`);
+    checkSameDevice(first, each);
+  }
+  return first;
+}
+
+function partsOf<D extends DType>(whole: Tensor<D>, dim: number, lengths: readonly number[]): Tensor<D>[] {
+  let end = 0;
+  return lengths.map((length) => {
+    end += length;
+    return narrowed(whole, dim, end - length, length);
+  });
+}
+
+const catRule: Rule<{ dim: number; lengths: number[] }> = (gradient, { dim, lengths }) =>
+  partsOf(gradient, dim, lengths);
+
+/** Joins tensors along a dim that they have. */
+export function cat<D extends DType>(tensors: readonly Tensor<D>[], dim = 0): Tensor<NoInfer<Joined<D>>> {
+  return operation('cat', () => {
+    const first = checkTensors(tensors);
+    const axis = checkRealDim(dim, first);
+    for (const { shape } of tensors) {
+      if (shape.length !== first.ndim || !sameNumbers(replaced(shape, axis), replaced(first.shape, axis))) {
+        fail('SHAPE', `shapes ${formatShape(first.shape)} and ${formatShape(shape)} differ outside dim ${axis}`);
+      }
+    }
+    const lengths = tensors.map((each) => at(each.shape, axis));
+    const shape = replaced(
+      first.shape,
+      axis,
+      lengths.reduce((total, length) => total + length),
+    );
+    const order = tensors.some((each) => each.layout.order === channelsLast) ? channelsLast : undefined;
+    const output = empty(Layout.dense(shape, order), commonDtype(tensors), first.device);
+    for (const [index, part] of partsOf(output, axis, lengths).entries()) copyInto(part, at(tensors, index));
+    return recordMove(output, tensors, catRule, { dim: axis, lengths }) as Tensor<Joined<D>>;
+  });
+}
+
+/** Joins tensors of one shape along a new dim. */
+export function stack<D extends DType>(tensors: readonly Tensor<D>[], dim = 0): Tensor<NoInfer<Joined<D>>> {
+  return operation('stack', () => {
+    const first = checkTensors(tensors);
+    const axis = checkDim(dim, first, first.ndim + 1);
+    for (const [index, each] of tensors.entries()) checkShapeOf(each, `tensor ${index}`, first.shape);
+    return cat(
+      tensors.map((each) => unsqueeze(each, axis)),
+      axis,
+    );
+  });
+}
+
+function interior<D extends DType>(padded: Tensor<D>, starts: readonly number[], shape: Shape): Tensor<D> {
+  const offset = starts.reduce((sum, start, dim) => sum + start * at(padded.strides, dim), padded.offset);
+  return view(padded, new Layout(shape, padded.strides), offset);
+}
+
+const padRule: Rule<{ starts: number[] }> = (gradient, { starts }, [want]) => [
+  want && interior(gradient, starts, want.shape),
+];
+
+/** Surrounds `x` with `value` (default 0). The `[before, after]` pairs go with the trailing dims; negative ones crop. */
+export function pad<D extends DType>(
+  x: Tensor<D>,
+  pairs: readonly (readonly [number, number])[],
+  options?: { value?: number },
+): Tensor<D> {
+  return shapeOp('pad', x, () => {
+    const value = checkFillFor(checkOptions(options, ['value']).value ?? 0, 'value', x.dtype);
+    checkArray(pairs, 'the pairs');
+    if (pairs.length > x.ndim) fail('SHAPE', `${pairs.length} pairs are too many for shape ${formatShape(x.shape)}`);
+    const shape = [...x.shape];
+    const starts = shape.map(() => 0);
+    let kept = x;
+    for (const [index, pair] of pairs.entries()) {
+      if (!Array.isArray(pair) || pair.length !== 2)
+        fail('ARGUMENT', `expected [before, after], got ${describe(pair)}`);
+      const [before, after] = [checkInteger(pair[0], 'a padding'), checkInteger(pair[1], 'a padding')];
+      const dim = x.ndim - pairs.length + index;
+      const length = at(shape, dim) + Math.min(before, 0) + Math.min(after, 0);
+      if (length < 0) fail('SHAPE', `${describe(pair)} crops more than dim ${dim} of ${formatShape(x.shape)} has`);
+      if (length < at(shape, dim)) kept = recordSlice(kept, dim, Math.max(-before, 0), length);
+      starts[dim] = Math.max(before, 0);
+      shape[dim] = at(shape, dim) + before + after;
+    }
+    const output = filled(Layout.dense(shape, x.layout.order), x.dtype, x.device, value);
+    copyInto(interior(output, starts, kept.shape), kept);
+    return recordMove(output, [kept], padRule, { starts });
+  });
+}
+
+const shuffleRule: Rule<{ factor: number; toSpace: boolean }> = (gradient, { factor, toSpace }) => [
+  shuffle(gradient, factor, !toSpace),
+];
+
+function shuffle<D extends DType>(x: Tensor<D>, factor: number, toSpace: boolean): Tensor<D> {
+  checkRank(x, 'the input', 4, '[N, C, H, W]');
+  const r = checkInteger(factor, 'the factor', 1);
+  const [n, c, h, w] = x.shape as [number, number, number, number];
+  const shape = toSpace ? [n, c / (r * r), h * r, w * r] : [n, c * r * r, h / r, w / r];
+  if (!shape.every(Number.isInteger)) {
+    const parts = toSpace
+      ? `channels of ${formatShape(x.shape)} by ${r * r}`
+      : `sides of ${formatShape(x.shape)} by ${r}`;
+    fail('SHAPE', `cannot divide the ${parts}`);
+  }
+  const output = empty(Layout.dense(shape, x.layout.order), x.dtype, x.device);
+  const [deep, wide] = toSpace ? [x, output] : [output, x];
+  const [channels, height, width] = [at(wide.shape, 1), at(deep.shape, 2), at(deep.shape, 3)];
+  // Splitting dims never copies, so both are views.
+  const deepView = permuted(reshaped(deep, [n, channels, r, r, height, width]), [0, 1, 4, 2, 5, 3]);
+  const wideView = reshaped(wide, [n, channels, height, r, width, r]);
+  copyInto(toSpace ? wideView : deepView, toSpace ? deepView : wideView);
+  return recordMove(output, [x], shuffleRule, { factor, toSpace });
+}
+
+/** [N, C × r², H, W] to [N, C, H × r, W × r]. */
+export function pixelShuffle<D extends DType>(x: Tensor<D>, r: number): Tensor<D> {
+  return shapeOp('pixelShuffle', x, () => shuffle(x, r, true));
+}
+
+/** [N, C, H × r, W × r] to [N, C × r², H, W]. */
+export function pixelUnshuffle<D extends DType>(x: Tensor<D>, r: number): Tensor<D> {
+  return shapeOp('pixelUnshuffle', x, () => shuffle(x, r, false));
+}
