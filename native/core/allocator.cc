@@ -9,12 +9,6 @@
 namespace halfcore {
 namespace {
 
-// Eight classes a doubling waste at most an eighth, and let changing shapes share blocks.
-size_t sizeClassOf(size_t bytes) {
-  const size_t step = std::max<size_t>(256, std::bit_floor(bytes) / 8);
-  return (bytes + step - 1) / step * step;
-}
-
 std::string describeBytes(size_t bytes) {
   char text[64];
   snprintf(text, sizeof text, "%.1f MiB (%zu bytes)", static_cast<double>(bytes) / (1 << 20), bytes);
@@ -22,6 +16,13 @@ std::string describeBytes(size_t bytes) {
 }
 
 }  // namespace
+
+// Eight classes a doubling waste at most an eighth, and let changing shapes share blocks.
+size_t CachingAllocator::sizeClassOf(size_t bytes) const {
+  if (exactSizes_) return bytes;
+  const size_t step = std::max<size_t>(256, std::bit_floor(bytes) / 8);
+  return (bytes + step - 1) / step * step;
+}
 
 void* CachingAllocator::acquire(size_t bytes) {
   const size_t size = sizeClassOf(bytes);

@@ -28,7 +28,8 @@ struct MemoryStats {
 // Keeps freed blocks by size class, as page faults and cudaMalloc cost more than most kernels.
 class CachingAllocator {
  public:
-  CachingAllocator(Backend& backend, Reclaimer& reclaimer) : backend_(backend), reclaimer_(reclaimer) {}
+  CachingAllocator(Backend& backend, Reclaimer& reclaimer)
+      : backend_(backend), reclaimer_(reclaimer), exactSizes_(backend.info().simulated) {}
   ~CachingAllocator() { trimCache(0); }
   CachingAllocator(const CachingAllocator&) = delete;
   CachingAllocator& operator=(const CachingAllocator&) = delete;
@@ -52,6 +53,7 @@ class CachingAllocator {
   // Below this, garbage costs less than collecting it.
   static constexpr size_t kLowestMark = size_t{32} << 20;
 
+  size_t sizeClassOf(size_t bytes) const;
   void* takeCached(size_t size);
   void* reclaimPastMark(size_t size);
   void* allocateWithinLimit(size_t size);
@@ -59,6 +61,7 @@ class CachingAllocator {
 
   Backend& backend_;
   Reclaimer& reclaimer_;
+  bool exactSizes_;  // On the simulator, where slack after a tensor would hide a kernel's overrun.
   std::unordered_map<size_t, std::deque<CachedBlock>> cache_;
   MemoryStats stats_;
   size_t liveBlockBytes_ = 0;
