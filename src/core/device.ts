@@ -5,7 +5,7 @@ import { describe, fail, named } from './errors.js';
 
 export type Device = 'cpu' | 'cuda' | `cuda:${number}`;
 
-interface Gpus {
+export interface Gpus {
   usable: Device[];
   /** Why there are none, or why some are left out. */
   complaints: string[];
@@ -37,7 +37,7 @@ function findGpus(): Gpus {
   return found;
 }
 
-function availableGpus(): Gpus {
+export function availableGpus(): Gpus {
   gpus ??= findGpus();
   return gpus;
 }
