@@ -1,0 +1,131 @@
+// Small runs of every kernel family, whose results two devices can compare.
+import * as hc from '../index.js';
+
+/** The same numbers in every process and dtype: multiples of 1/32 in [-2, 2), which 16 bits hold exactly. */
+class Inputs {
+  readonly leaves: hc.Tensor[] = [];
+  #state = 1;
+
+  constructor(readonly dtype: hc.FloatType) {}
+
+  #draw(shape: number[], below: number): Int32Array {
+    return Int32Array.from({ length: shape.reduce((a, b) => a * b, 1) }, () => {
+      this.#state = (this.#state * 48271) % 2147483647;
+      return this.#state % below;
+    });
+  }
+
+  indices(below: number, ...shape: number[]): hc.Tensor<'int32'> {
+    return hc.tensor(this.#draw(shape, below), { shape });
+  }
+
+  constant(...shape: number[]): hc.Tensor {
+    const values = Float32Array.from(this.#draw(shape, 128), (step) => step / 32 - 2);
+    return hc.tensor(values, { shape, dtype: this.dtype });
+  }
+
+  /** Its gradient is compared too. */
+  variable(...shape: number[]): hc.Tensor {
+    const leaf = this.constant(...shape);
+    leaf.requiresGrad = true;
+    this.leaves.push(leaf);
+    return leaf;
+  }
+
+  boxes(count: number): hc.Tensor {
+    const corners = this.indices(200, count, 2);
+    return hc.cat([corners, corners.add(this.indices(40, count, 2)).add(8)], 1).to(this.dtype);
+  }
+}
+
+export interface Probe {
+  readonly name: string;
+  run(inputs: Inputs): hc.Tensor<hc.DType>[];
+}
+
+function trainedParameter(inputs: Inputs): hc.Tensor[] {
+  const parameter = hc.nn.parameter(inputs.constant(1000));
+  const optimizer = new hc.optim.AdamW([parameter], { lr: 0.1 });
+  const scaler = new hc.amp.GradScaler({ initScale: 8 });
+  scaler.scale(parameter.mul(inputs.constant(1000)).sum()).backward();
+  scaler.unscale(optimizer);
+  const norm = hc.optim.clipGradNorm([parameter], 1);
+  scaler.step(optimizer);
+  return [parameter.detach(), norm];
+}
+
+function normalised(inputs: Inputs): hc.Tensor[] {
+  const [runningMean, runningVar] = [hc.zeros([40]), hc.ones([40])];
+  const output = hc.batchNorm(inputs.variable(5, 40, 9, 11), {
+    weight: inputs.variable(40),
+    bias: inputs.variable(40),
+    residual: inputs.variable(5, 40, 9, 11),
+    activation: 'relu',
+    training: true,
+    runningMean,
+    runningVar,
+  });
+  return [output, runningMean, runningVar];
+}
+
+const RUNS: Record<string, Probe['run']> = {
+  matmul: (inputs) => [
+    hc.matmul(inputs.variable(264, 200), inputs.variable(200, 136)),
+    hc.linear(inputs.variable(3, 37, 45), inputs.variable(19, 45), { bias: inputs.variable(19) }),
+  ],
+  'conv dense': (inputs) => [
+    hc.conv2d(inputs.variable(2, 64, 13, 11), inputs.variable(72, 64, 3, 3), { padding: 1, activation: 'relu' }),
+    hc.conv2d(inputs.variable(2, 3, 23, 20), inputs.variable(17, 3, 7, 7), { stride: 2, bias: inputs.variable(17) }),
+  ],
+  'conv depthwise': (inputs) => [
+    hc.conv2d(inputs.variable(2, 40, 14, 15), inputs.variable(40, 1, 3, 3), { padding: 1, groups: 40 }),
+  ],
+  'batch norm': normalised,
+  nms: (inputs) => [hc.nms(inputs.boxes(1500), inputs.constant(1500), { classes: inputs.indices(3, 1500) })],
+  'box overlap': (inputs) => [hc.boxIou(inputs.boxes(50), inputs.boxes(70))],
+  elementwise: (inputs) => [
+    inputs.variable(33, 65).mul(inputs.variable(33, 65)),
+    inputs.variable(999).gelu(),
+    inputs.variable(7, 50).transpose(0, 1).exp(),
+  ],
+  random: ({ dtype }) => [hc.rand([1000], { dtype }), hc.randn([1000], { dtype }), hc.randperm(100)],
+  reduction: (inputs) => [
+    inputs.variable(70, 300).sum({ dim: 0 }),
+    inputs.variable(70, 300).variance({ dim: 1 }),
+    inputs.constant(70, 300).argmax({ dim: 1 }),
+  ],
+  softmax: (inputs) => [
+    inputs.variable(20, 333).logSoftmax(1),
+    hc.crossEntropy(inputs.variable(20, 10), inputs.indices(10, 20)),
+  ],
+  scan: (inputs) => [inputs.variable(5, 700).cumsum(1)],
+  sort: (inputs) => Object.values(inputs.variable(4, 900).sort({ dim: 1 })),
+  indexing: (inputs) => [
+    inputs.variable(30, 40).gather(1, inputs.indices(40, 30, 60)),
+    inputs.variable(30, 40).scatterAdd(1, inputs.indices(40, 30, 60), inputs.variable(30, 60)),
+  ],
+  resampling: (inputs) => [
+    inputs.variable(2, 12, 15, 16).maxPool2d(3, { stride: 2, padding: 1 }),
+    inputs.variable(2, 12, 7, 9).interpolate({ scale: 2, mode: 'bilinear' }),
+  ],
+  optimizer: trainedParameter,
+};
+
+export const PROBES: readonly Probe[] = Object.entries(RUNS).map(([name, run]) => ({ name, run }));
+
+export type Results = (Float32Array | Int32Array)[];
+
+/** The probe's outputs on the default device, and then its variables' gradients. */
+export function runProbe(probe: Probe, dtype: hc.FloatType): Results {
+  return hc.scope(() => {
+    hc.manualSeed(0);
+    const inputs = new Inputs(dtype);
+    const outputs = probe.run(inputs);
+    for (const output of outputs) {
+      if (output.requiresGrad)
+        output.as('float').backward(inputs.constant(...output.shape).to(output.as('float').dtype));
+    }
+    const gradients = inputs.leaves.flatMap(({ grad }) => grad ?? []);
+    return [...outputs, ...gradients].map((t) => (t.dtype === 'int32' ? t.as('int32').data() : t.as('float').data()));
+  });
+}
