@@ -1,0 +1,154 @@
+"""PyTorch's side of the benchmark. Answers one JSON request a line: see bench/peers/pytorch.ts."""
+
+import json
+import sys
+import time
+
+import torch
+
+DEVICE, THREADS = torch.device(sys.argv[1]), int(sys.argv[2])
+SHORTEST_SAMPLE_MS = 0.5
+CACHE_FLUSH_BYTES = 2**28
+
+
+def images(*shape, dtype):
+    return torch.randn(shape, dtype=dtype, device=DEVICE).contiguous(memory_format=torch.channels_last)
+
+
+def matmul(dtype, m, n, k, transposed):
+    def matrix(rows, columns, name):
+        if transposed == name:
+            return torch.randn(columns, rows, dtype=dtype, device=DEVICE).t()
+        return torch.randn(rows, columns, dtype=dtype, device=DEVICE)
+
+    a, b = matrix(m, k, "a"), matrix(k, n, "b")
+    return lambda: a @ b
+
+
+def conv(dtype, batch, side, inputs, outputs, kernel, stride, groups, padding, outputSide, part):
+    x = images(batch, inputs, side, side, dtype=dtype)
+    w = images(outputs, inputs // groups, kernel, kernel, dtype=dtype)
+    if part == "forward":
+        return lambda: torch.nn.functional.conv2d(x, w, None, stride, padding, 1, groups)
+    dy = images(batch, outputs, outputSide, outputSide, dtype=dtype)
+    wanted = [part != "weight", part != "data", False]
+    return lambda: torch.ops.aten.convolution_backward(
+        dy, x, w, None, [stride] * 2, [padding] * 2, [1, 1], False, [0, 0], groups, wanted
+    )
+
+
+def norm(dtype, batch, channels, side, part):
+    x, residual, dy = (images(batch, channels, side, side, dtype=dtype) for _ in range(3))
+    layer = torch.nn.BatchNorm2d(channels, device=DEVICE)
+    leaves = [x.requires_grad_(), residual.requires_grad_(), *layer.parameters()]
+
+    def forward():
+        return layer(x).add_(residual).relu_()
+
+    if part == "forward":
+        return forward
+    y = forward()
+    return lambda: torch.autograd.grad(y, leaves, dy, retain_graph=True)
+
+
+def nms(dtype, threshold, boxes, scores, labels):
+    import torchvision
+
+    boxes, scores = (torch.tensor(values, dtype=dtype, device=DEVICE) for values in (boxes, scores))
+    if labels is None:
+        return lambda: torchvision.ops.nms(boxes, scores, threshold)
+    labels = torch.tensor(labels, device=DEVICE)
+    return lambda: torchvision.ops.batched_nms(boxes, scores, labels, threshold)
+
+
+def add(dtype, count):
+    a, b = (torch.randn(count, dtype=dtype, device=DEVICE) for _ in range(2))
+    return lambda: a + b
+
+
+def resnet(depth):
+    import torchvision
+
+    return torchvision.models.get_model(f"resnet{depth}").to(DEVICE, memory_format=torch.channels_last)
+
+
+def train(dtype, depth, batch, side, lr):
+    model = resnet(depth)
+    optimizer = torch.optim.SGD(model.parameters(), lr=lr, momentum=0.9)
+    scaler = torch.amp.GradScaler(DEVICE.type, init_scale=128, enabled=dtype == torch.float16)
+    x, labels = images(batch, 3, side, side, dtype=torch.float32), torch.arange(batch, device=DEVICE)
+
+    def step():
+        optimizer.zero_grad()
+        with torch.autocast(DEVICE.type, dtype, enabled=dtype != torch.float32):
+            loss = torch.nn.functional.cross_entropy(model(x), labels)
+        scaler.scale(loss).backward()
+        scaler.step(optimizer)
+        scaler.update()
+
+    return step
+
+
+def infer(dtype, depth):
+    from torch.fx.experimental.optimization import fuse
+
+    model = fuse(resnet(depth).eval()).to(memory_format=torch.channels_last)
+    x = images(1, 3, 224, 224, dtype=dtype)
+    return torch.inference_mode()(lambda: model(x))
+
+
+def time_on_cpu(run, repetitions):
+    start = time.perf_counter()
+    for _ in range(repetitions):
+        run()
+    return (time.perf_counter() - start) * 1000
+
+
+def time_on_gpu(run, _):
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    torch.zeros(CACHE_FLUSH_BYTES // 4, device=DEVICE)
+    start.record()
+    run()
+    end.record()
+    end.synchronize()
+    return start.elapsed_time(end)
+
+
+def sample(run, milliseconds):
+    """The twin of `sample` in bench/harness.ts."""
+    timed = time_on_cpu if DEVICE.type == "cpu" else time_on_gpu
+    repetitions = 1
+    while timed(run, repetitions) < SHORTEST_SAMPLE_MS and DEVICE.type == "cpu":
+        repetitions *= 2
+    deadline = time.perf_counter() + milliseconds / 1000
+    samples = [timed(run, repetitions) / repetitions]
+    while time.perf_counter() < deadline:
+        samples.append(timed(run, repetitions) / repetitions)
+    return samples
+
+
+def serve():
+    if DEVICE.type == "cuda":
+        torch.cuda.set_device(DEVICE.index or 0)
+    torch.set_num_threads(THREADS)
+    torch.backends.cudnn.benchmark = True
+    kinds = {function.__name__: function for function in (matmul, conv, norm, nms, add, train, infer)}
+    print(json.dumps(torch.__version__), flush=True)
+    run = None
+    for line in sys.stdin:
+        request, answer = json.loads(line), None
+        if "milliseconds" in request:
+            answer = sample(run, request["milliseconds"])
+        elif "onnxPath" in request:
+            example = (torch.randn(1, 3, 224, 224),)
+            torch.onnx.export(resnet(request["depth"]).eval(), example, request["onnxPath"], dynamo=False)
+        else:
+            try:
+                run = kinds[request.pop("kind")](getattr(torch, request.pop("dtype")), **request)
+                run()
+            except ModuleNotFoundError as error:  # Only some rows need torchvision.
+                answer = str(error)
+        print(json.dumps(answer), flush=True)
+
+
+serve()

@@ -1,0 +1,116 @@
+import type * as hc from 'halfcore';
+import type { Peaks, Row } from './harness.js';
+import type { Setting } from './workload.js';
+
+/** A figure that sums up some rows, or stands alone. */
+export interface Result {
+  readonly label: string;
+  readonly dtype?: hc.FloatType;
+  readonly value: number;
+  readonly unit: '×' | ' ms';
+  /** The peer that `value` is a speed-up over. */
+  readonly over?: string;
+  readonly atLeast?: number;
+  readonly atMost?: number;
+}
+
+export interface Report {
+  readonly device: string;
+  readonly architecture: string;
+  readonly threads: number;
+  readonly versions: Record<string, string>;
+  readonly peaks: Peaks;
+  readonly rows: Row[];
+  readonly results: Result[];
+}
+
+type Floor = number | Record<hc.FloatType, number>;
+
+const LEVEL: Floor = { float32: 1, float16: 1, bfloat16: 0.9 };
+
+/** The least speed-up over PyTorch that each group of rows aims for, as a geometric mean. */
+const FLOORS: Record<Setting['suite'], Record<string, Floor>> = {
+  cpu: {
+    matmul: LEVEL,
+    'conv forward': LEVEL,
+    'conv data': LEVEL,
+    'conv weight': LEVEL,
+    'depthwise forward': 1.5,
+    'depthwise backward': 1.5,
+    'norm forward': 2,
+    'norm backward': 2,
+    nms: 5,
+    'training step': 1.1,
+    inference: 1.2,
+    add: 1,
+  },
+  gpu: {
+    'large matmul': 0.95,
+    matmul: 0.85,
+    'conv forward': 0.85,
+    'conv data': 0.85,
+    'conv weight': 0.85,
+    'norm forward': 1.5,
+    'norm backward': 1.5,
+    nms: 3,
+    'training step': 1.1,
+  },
+};
+
+const geometricMean = (values: number[]) => Math.exp(values.reduce((sum, x) => sum + Math.log(x), 0) / values.length);
+
+function grouped(rows: Row[], keyOf: (row: Row) => string): [Row, ...Row[]][] {
+  const groups = new Map<string, [Row, ...Row[]]>();
+  for (const row of rows) groups.set(keyOf(row), [row, ...(groups.get(keyOf(row)) ?? [])]);
+  return [...groups.values()];
+}
+
+function meanSpeedUps(setting: Setting, rows: Row[]): Result[] {
+  return grouped(rows, ({ group, dtype }) => group + dtype).flatMap((members) => {
+    const [{ group: label, dtype, peerMs }] = members;
+    const floor = FLOORS[setting.suite][label];
+    return Object.keys(peerMs).map((over): Result => {
+      const value = geometricMean(members.map((row) => (row.peerMs[over] ?? Number.NaN) / row.ms));
+      const atLeast = typeof floor === 'object' ? floor[dtype] : floor;
+      return { label, dtype, value, unit: '×', over, atLeast: over === 'PyTorch' ? atLeast : undefined };
+    });
+  });
+}
+
+function worstShapes(rows: Row[]): Result[] {
+  const matrixRows = rows.filter((row) => /^(matmul|conv)/.test(row.group) && 'PyTorch' in row.peerMs);
+  return grouped(matrixRows, (row) => row.dtype).map((members) => {
+    const value = Math.min(...members.map((row) => (row.peerMs.PyTorch ?? Number.NaN) / row.ms));
+    return {
+      label: 'worst matmul or conv shape',
+      dtype: members[0].dtype,
+      value,
+      unit: '×',
+      over: 'PyTorch',
+      atLeast: 0.6,
+    };
+  });
+}
+
+function normBandwidths(rows: Row[]): Result[] {
+  const normRows = rows.filter((row) => row.group.startsWith('norm'));
+  return grouped(normRows, ({ group, dtype }) => group + dtype).map((members) => {
+    const [{ group, dtype }] = members;
+    const value = geometricMean(members.map((row) => row.rate?.shareOfPeak ?? Number.NaN));
+    return { label: `${group}, of copy bandwidth`, dtype, value, unit: '×', atLeast: 0.8 };
+  });
+}
+
+export function summarise(setting: Setting, rows: Row[]): Result[] {
+  if (setting.scaledDown) return [];
+  return [...meanSpeedUps(setting, rows), ...(setting.suite === 'cpu' ? worstShapes(rows) : normBandwidths(rows))];
+}
+
+export const isMet = ({ value, atLeast = -Infinity, atMost = Infinity }: Result) => value >= atLeast && value <= atMost;
+
+export function targetOf({ atLeast, atMost, unit }: Result): string {
+  if (atLeast !== undefined) return `≥ ${atLeast}${unit}`;
+  return atMost !== undefined ? `≤ ${atMost}${unit}` : '';
+}
+
+export const figureOf = ({ value, unit }: Result): string => value.toFixed(unit === '×' ? 2 : 0) + unit;

@@ -1,0 +1,69 @@
+import * as hc from 'halfcore';
+
+export const FLOAT_TYPES = ['float32', 'float16', 'bfloat16'] as const;
+
+export interface Setting {
+  readonly device: hc.Device;
+  /** Which device's shapes and targets to use. */
+  readonly suite: 'cpu' | 'gpu';
+  /** The GPU's rows on a CPU, shrunk until they only prove that both sides run. */
+  readonly scaledDown: boolean;
+  /** Whether the device has bfloat16 arithmetic. */
+  readonly hasFastBFloat16: boolean;
+}
+
+/** What a peer needs to do the same work. bench/peers/pytorch_side.py has a function for each kind. */
+export interface PeerSpec {
+  readonly kind: string;
+  readonly dtype: hc.FloatType;
+  readonly [argument: string]: unknown;
+}
+
+export interface Prepared {
+  /** One repetition, which the harness calls inside `scope`. */
+  run(): unknown;
+  /** Throws unless the work gives the right result. */
+  check(): void;
+}
+
+/** One row of the benchmark. */
+export interface Workload {
+  /** Rows of one group share a target. */
+  readonly group: string;
+  readonly shape: string;
+  readonly dtype: hc.FloatType;
+  readonly work: { readonly flops: number } | { readonly bytes: number } | undefined;
+  peer(): PeerSpec;
+  prepare(): Prepared;
+}
+
+export const nameOf = ({ group, shape, dtype }: Pick<Workload, 'group' | 'shape' | 'dtype'>): string =>
+  `${group} ${shape} ${dtype}`;
+
+export const bytesOf = (dtype: hc.FloatType): number => (dtype === 'float32' ? 4 : 2);
+
+export function dtypesOf(setting: Setting): readonly hc.FloatType[] {
+  return setting.suite === 'gpu' ? ['float16', 'bfloat16'] : FLOAT_TYPES;
+}
+
+/** PyTorch is so slow in a half dtype that a CPU has no arithmetic for, that ours is held to its float32. */
+export function peerDtype(setting: Setting, dtype: hc.FloatType): hc.FloatType {
+  const isFast = dtype === 'bfloat16' ? setting.hasFastBFloat16 : setting.suite === 'gpu';
+  return isFast ? dtype : 'float32';
+}
+
+/** Normal numbers of logical shape NCHW that lie channels-last, as they do inside a network. */
+export function randomImages(n: number, c: number, h: number, w: number, dtype: hc.FloatType): hc.Tensor {
+  return hc.randn([n, h, w, c], { dtype }).permute([0, 3, 1, 2]);
+}
+
+/** Runs the backward pass of `output` again, into fresh gradients. */
+export function backwardAgain(output: hc.Tensor, upstream: hc.Tensor, leaves: readonly hc.Tensor[]): void {
+  for (const leaf of leaves) leaf.grad = null;
+  output.backward(upstream, { retainGraph: true });
+}
+
+export function gradientOf(leaf: hc.Tensor): hc.Tensor {
+  if (leaf.grad === null) throw new Error('backward left no gradient');
+  return leaf.grad;
+}
