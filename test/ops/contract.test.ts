@@ -15,7 +15,8 @@ import { describeCall, draw, drawInputs, isOptions, resultsOf, substitute } from
 const NOT_OPS = [
   'Tensor HalfcoreError',
   'tensor zeros ones full rand randn arange randperm zerosLike onesLike manualSeed',
-  'dispose scope keep grad noGrad customOp',
+  'to detach clone contiguous assign',
+  'dispose scope keep grad noGrad checkpoint customOp',
   'devices defaultDevice setDefaultDevice synchronize setNumThreads',
   'memoryStats resetPeakMemory setMemoryLimit emptyCache',
 ].flatMap((names) => names.split(' '));

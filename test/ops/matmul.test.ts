@@ -1,5 +1,6 @@
 import * as hc from 'halfcore';
 import { describe, expect, test } from 'vitest';
+import { traceKernels } from '../../dist/native/diagnostics.js';
 import { Nd } from '../reference/array.ts';
 import { linear, matmul, matmulGradients } from '../reference/matmul.ts';
 import { reductions } from '../reference/reductions.ts';
@@ -124,11 +125,8 @@ describe.each(FLOATS)('in %s', (dtype) => {
   test('transposed views cost no copy', () => {
     hc.scope(() => {
       const [a, b] = [hc.ones([64, 136], { dtype }), hc.ones([72, 64], { dtype })];
-      hc.resetPeakMemory();
-      const result = hc.matmul(a.transpose(0, 1), b.transpose(0, 1));
-      const { peakBytes, liveBytes } = hc.memoryStats();
-      expect(result.shape).toEqual([136, 72]);
-      expect(peakBytes - liveBytes).toBeLessThan(72 * 64 * 2);
+      const launched = traceKernels(() => hc.matmul(a.transpose(0, 1), b.transpose(0, 1)));
+      expect(launched).toEqual([expect.stringMatching(/^matmul\./)]);
     });
   });
 });

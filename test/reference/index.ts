@@ -24,6 +24,7 @@ export const reference = {
   conv2d,
   convTranspose2d,
   batchNorm,
+  convBatchNorm: (x, weight, convOptions, normOptions) => batchNorm(conv2d(x, weight, convOptions), normOptions),
   nms,
   nmsPadded,
   boxIou,

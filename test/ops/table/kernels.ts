@@ -1,9 +1,12 @@
-import { boxes, coarse, indices, mask, positive, type Row, real, share } from './row.ts';
+import { boxes, coarse, Input, indices, mask, positive, type Row, real, share } from './row.ts';
 
 const image = real(1, 4, 5, 5);
 const filters = real(2, 4, 3, 3);
 const float32 = { dtype: 'float32' };
 const dense = { autocast: 'half', sums: true } as const;
+
+/** Small whole numbers, whose convolution is exact in every dtype. */
+const whole = (...shape: number[]) => new Input(shape, (random) => random.integers(shape));
 
 const affine = (channels: number) => ({ weight: real(channels).with(float32), bias: real(channels).with(float32) });
 const frozen = (channels: number) => ({
@@ -127,6 +130,24 @@ export const kernelRows: Row[] = [
       ARGUMENT: [{ training: false }, { training: true, eps: -1 }, { training: true, activation: 'gelu' }].map(
         (bad) => [image, bad],
       ),
+    },
+  },
+  {
+    op: 'convBatchNorm',
+    cases: ({ n, a, b, c }) => [
+      [whole(n, a, b, c), whole(2, a, 3, 3), { padding: 1 }, { training: true, activation: 'silu' }],
+      [whole(n, 2, b, c), whole(2, 1, 2, 2), { groups: 2 }, { training: true, residual: real(n, 2, b - 1, c - 1) }],
+    ],
+    ...dense,
+    errors: {
+      SHAPE: [
+        [image, real(2, 3, 3, 3), {}, { training: true }],
+        [image, filters, {}, { ...affine(4), training: true }],
+      ],
+      ARGUMENT: [
+        [image, filters, { stride: 0 }, { training: true }],
+        [image, filters, {}, {}],
+      ],
     },
   },
   {
