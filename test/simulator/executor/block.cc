@@ -26,6 +26,7 @@ void Block::start(Cluster& owner, int rankInCluster) {
   mbarriers.clear();
   warpgroups = {};
   exitedClock.clear();
+  visitors.clear();
   spareRegisters = 0;
   liveWarps = (volume(launch.block) + kLanes - 1) / kLanes;
   warps.resize(liveWarps);
@@ -41,8 +42,18 @@ void Block::onWarpExit(Warp& warp) {
   cluster->launch->idlePolls = 0;
   for (NamedBarrier& barrier : barriers) releaseIfComplete(barrier);
   cluster->releaseBarrierIfComplete();
-  if (liveWarps > 0) return;
-  for (Warp& member : warps) finishBulkStores(member);
+  if (liveWarps == 0) checkMayEnd();
+}
+
+// A block's shared memory goes with it, so whatever else uses that memory must be known to have finished.
+void Block::checkMayEnd() {
+  for (Warp& warp : warps) finishBulkStores(warp);
+  for (int agent = 0; agent < static_cast<int>(cluster->agents.size()); ++agent) {
+    if (visitors.ordered(agent) <= exitedClock.ordered(agent)) continue;
+    fail(FaultKind::IllegalAddress,
+         "use after free: the block exits while warp %d of cluster rank %d may still use its shared memory",
+         cluster->agents[agent].index, cluster->agents[agent].block);
+  }
   for (const auto& [address, mbarrier] : mbarriers) {
     if (!mbarrier.hasCopiesInFlight()) continue;
     fail(FaultKind::Hazard, "missing wait: the block exits with a TMA load in flight: %s", mbarrier.describe().c_str());

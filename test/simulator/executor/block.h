@@ -37,6 +37,10 @@ struct Block {
   void onWarpExit(Warp& warp);
   void releaseIfComplete(NamedBarrier& barrier);
   void wake(WarpState waitingFor);
+  void noteVisit(const Warp& warp) {
+    if (warp.block != this) visitors.advance(warp.agent, warp.clock.ordered(warp.agent));
+  }
+  void checkMayEnd();
   uint32_t sharedLimit() const { return static_cast<uint32_t>(shared.size()); }
 
   Cluster* cluster = nullptr;
@@ -51,6 +55,7 @@ struct Block {
   std::map<uint32_t, Mbarrier> mbarriers;
   std::array<Warpgroup, 8> warpgroups;
   VectorClock exitedClock;
+  VectorClock visitors;    // when each warp of another block last touched this one's shared memory
   int spareRegisters = 0;  // per thread of one warp, given up by setmaxnreg.dec
 };
 

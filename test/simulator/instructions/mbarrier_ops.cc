@@ -51,6 +51,7 @@ void runExpectBytes(Warp& warp, const Instruction& instruction, Mask mask) {
 void runArrive(Warp& warp, const Instruction& instruction, Mask mask) {
   for (const int lane : Lanes(mask)) {
     Mbarrier& barrier = barrierOf(warp, instruction, lane);
+    barrier.block().noteVisit(warp);
     const uint32_t amount = warp.word(instruction.operands[1], lane);
     warp.setScalar(instruction.operands[2], lane, barrier.phase());
     if (instruction.flags == kExpectsBytes) barrier.expectBytes(amount);

@@ -119,6 +119,7 @@ void resolveShared(Warp& warp, const Instruction& instruction, Addresses& addres
     const Space space = access.space == Space::Generic ? Space::SharedCluster : access.space;
     for (const int lane : Lanes(mask)) {
       const SharedLocation location = locateShared(warp, lane, space, addresses[lane], access.bytes, access.bytes);
+      location.block->noteVisit(warp);
       addresses[lane] = location.address;
       pointers[lane] = &location.block->shared[location.address];
       checkRaces(*location.block, accessor, addresses, Mask{1} << lane, access, pointers);
