@@ -22,17 +22,19 @@ void runMultiply(Warp& warp, const Instruction& instruction, Mask mask) {
   requireWholeWarp(mask);
   const int depthBlocks = instruction.count;
   const Operand* factors = &instruction.operands[kAccumulators];
-  Fragment fragments[6];
-  for (int i = 0; i < 3 * depthBlocks; ++i) {
-    widenFragment(warp.values<uint32_t>(factors[i]), instruction.type.kind == Type::BFloat, fragments[i]);
-  }
+  const bool isBfloat = instruction.type.kind == Type::BFloat;
+  Fragment a[4];
+  Columns b[2];
+  for (int i = 0; i < 2 * depthBlocks; ++i) widenFragment(warp.values<uint32_t>(factors[i]), isBfloat, a[i]);
+  for (int i = 0; i < depthBlocks; ++i)
+    widenColumns(warp.values<uint32_t>(factors[2 * depthBlocks + i]), isBfloat, b[i]);
   float* results[kAccumulators];
   const float* addends[kAccumulators];
   for (int i = 0; i < kAccumulators; ++i) {
     results[i] = warp.values<float>(instruction.operands[i]);
     addends[i] = warp.values<float>(factors[3 * depthBlocks + i]);
   }
-  multiplyFragments(fragments, fragments + 2 * depthBlocks, depthBlocks, addends, results);
+  multiplyFragments(a, b, depthBlocks, addends, results);
   ++warp.launch->counters.matrixInstructions;
   warp.launch->counters.matrixFlops += 2 * 16 * 8 * 8 * depthBlocks;
 }

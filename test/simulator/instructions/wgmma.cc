@@ -101,10 +101,10 @@ void multiply(Warp* warps, const Instruction& instruction, RaceDetector::Visit& 
   alignas(64) static constexpr float kZeros[kLanes] = {};
   static constexpr const float* kNoAddends[] = {kZeros, kZeros, kZeros, kZeros};
   for (int columns = 0; columns < instruction.count / 8; ++columns) {
-    Fragment b[2];
+    Columns b[2];
     for (int depth = 0; depth < 2; ++depth) {
       sharedB.load(columns, depth, bits.words);
-      widenFragment(bits.words, isBfloat, b[depth]);
+      widenColumns(bits.words, isBfloat, b[depth]);
     }
     for (int member = 0; member < kWarpsPerWarpgroup; ++member) {
       float* results[4];
