@@ -1,5 +1,6 @@
 import type * as hc from 'halfcore';
-import type { Peaks, Row } from './harness.js';
+import type { Peaks } from '#timing';
+import type { Row } from './harness.js';
 import type { Setting } from './workload.js';
 
 /** A figure that sums up some rows, or stands alone. */

@@ -1,10 +1,11 @@
 import { parseArgs } from 'node:util';
 import * as hc from 'halfcore';
 import { collectGarbage, describeDevice, runPeakLoop, threadCount } from '#diagnostics';
+import { formatPeaks, measurePeaks } from '#timing';
 import { convWorkloads } from './conv.js';
 import { elementwiseWorkloads } from './elementwise.js';
 import { footprintResults } from './footprint.js';
-import { measure, measurePeaks, type Peer, type Row } from './harness.js';
+import { measure, type Peer, type Row } from './harness.js';
 import { matmulWorkloads } from './matmul.js';
 import { modelWorkloads } from './models.js';
 import { nmsWorkloads } from './nms.js';
@@ -87,9 +88,8 @@ const print = given.json ? console.error : console.log;
 
 const peers: Peer[] = [];
 for (const start of starters) peers.push(await start(device));
-const peakTexts = Object.entries(peaks.gflops).map(([dtype, gflops]) => `${gflops.toFixed(0)} in ${dtype}`);
 print(`${name} (${architecture}${device === 'cpu' ? `, ${threadCount()} threads` : ''})`);
-print(`Measured peaks: GFLOP/s ${peakTexts.join(', ')}; ${peaks.gbps.toFixed(0)} GB/s copying from memory\n`);
+print(`${formatPeaks(peaks)}\n`);
 
 const rows: Row[] = [];
 for (const workload of FAMILIES.flatMap((family) => family(setting))) {

@@ -1,4 +1,5 @@
 import * as hc from 'halfcore';
+import type { Work } from '#timing';
 
 export const FLOAT_TYPES = ['float32', 'float16', 'bfloat16'] as const;
 
@@ -32,7 +33,7 @@ export interface Workload {
   readonly group: string;
   readonly shape: string;
   readonly dtype: hc.FloatType;
-  readonly work: { readonly flops: number } | { readonly bytes: number } | undefined;
+  readonly work: Work | undefined;
   peer(): PeerSpec;
   prepare(): Prepared;
 }

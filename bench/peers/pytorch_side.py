@@ -115,7 +115,7 @@ def time_on_gpu(run, _):
 
 
 def sample(run, milliseconds):
-    """The twin of `sample` in bench/harness.ts."""
+    """The twin of `sample` in src/cli/timing.ts."""
     timed = time_on_cpu if DEVICE.type == "cpu" else time_on_gpu
     repetitions = 1
     while timed(run, repetitions) < SHORTEST_SAMPLE_MS and DEVICE.type == "cpu":

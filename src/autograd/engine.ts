@@ -63,7 +63,7 @@ class Run {
 
   add(edge: Edge, gradient: Tensor): void {
     const local = transferred(gradient, edge.device);
-    const part = sameNumbers(local.shape, edge.shape) ? local : sumTo(local, edge.shape, edge.dtype);
+    const part = sameNumbers(local.sizes, edge.shape) ? local : sumTo(local, edge.shape, edge.dtype);
     const previous = this.#totals.get(edge.source);
     const total = previous === undefined ? cast(part, edge.dtype) : map('add', edge.dtype, [previous, part]);
     this.#totals.set(edge.source, untrackedView(total));

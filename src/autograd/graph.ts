@@ -111,8 +111,8 @@ export function needsGrad(value: unknown): boolean {
 export function edgeTo(value: unknown): Edge | undefined {
   const source = sourceOf(value);
   if (source === undefined) return undefined;
-  const { shape, device } = value as AnyTensor;
-  return { source, shape, device, dtype: source.gradientDtype };
+  const { sizes, device } = value as AnyTensor;
+  return { source, shape: sizes, device, dtype: source.gradientDtype };
 }
 
 type Inputs = readonly (AnyTensor | number | undefined)[];

@@ -24,7 +24,7 @@ function isArranged<D extends DType>(x: AnyTensor, dtype: D, order: Order): x is
 
 /** Dense in `order`, aligned, and of `dtype`. */
 export function arranged<D extends DType>(x: AnyTensor, dtype: D, order: Order = rowMajor(x.ndim)): Tensor<D> {
-  return isArranged(x, dtype, order) ? x : filled(Layout.dense(x.shape, order), dtype, x.device, x);
+  return isArranged(x, dtype, order) ? x : filled(Layout.dense(x.sizes, order), dtype, x.device, x);
 }
 
 /** As `arranged`, but a parameter's copy is kept until the parameter is next written. */
@@ -32,7 +32,7 @@ export function arrangedWeight<D extends DType>(x: AnyTensor, dtype: D, order: O
   const { storage } = x;
   if (!storage.isWeight || isArranged(x, dtype, order)) return arranged(x, dtype, order);
   // The key lists dims in memory order, so that a weight and its transpose share one copy.
-  const dims = order.filter((dim) => x.shape[dim] !== 1).map((dim) => `${x.shape[dim]}/${x.strides[dim]}`);
+  const dims = order.filter((dim) => x.sizes[dim] !== 1).map((dim) => `${x.sizes[dim]}/${x.layout.strides[dim]}`);
   const key = `${dtype} ${x.offset} ${dims}`;
   if (storage.derived?.key !== key) {
     storage.dropDerived();
@@ -40,7 +40,7 @@ export function arrangedWeight<D extends DType>(x: AnyTensor, dtype: D, order: O
     copy.storage.isWeight = true;
     storage.derived = { key, copy, release: () => copy.release() } as KeptCopy<D>;
   }
-  return view((storage.derived as KeptCopy<D>).copy, Layout.dense(x.shape, order));
+  return view((storage.derived as KeptCopy<D>).copy, Layout.dense(x.sizes, order));
 }
 
 interface KeptCopy<D extends DType> {
@@ -62,7 +62,7 @@ export function reshaped<D extends DType>(x: Tensor<D>, shape: Shape): Tensor<D>
 
 export function permuted<D extends DType>(x: Tensor<D>, dims: Order): Tensor<D> {
   const pick = (values: readonly number[]): number[] => dims.map((dim) => at(values, dim));
-  return view(x, new Layout(pick(x.shape), pick(x.strides)));
+  return view(x, new Layout(pick(x.sizes), pick(x.layout.strides)));
 }
 
 export function expanded<D extends DType>(x: Tensor<D>, shape: Shape): Tensor<D> {
@@ -77,10 +77,10 @@ export function narrowed<D extends DType>(
   length: number,
   step = 1,
 ): Tensor<D> {
-  const stride = at(x.strides, dim);
+  const stride = at(x.layout.strides, dim);
   const layout = new Layout(
-    replaced(x.shape, dim, length),
-    replaced(x.strides, dim, length > 1 ? stride * step : stride),
+    replaced(x.sizes, dim, length),
+    replaced(x.layout.strides, dim, length > 1 ? stride * step : stride),
   );
   return view(x, layout, layout.numel === 0 ? 0 : x.offset + start * stride);
 }

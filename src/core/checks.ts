@@ -41,7 +41,7 @@ export function checkRank(x: AnyTensor, what: string, rank: number, expected: st
 }
 
 export function checkShapeOf(x: AnyTensor, what: string, shape: Shape): void {
-  if (!sameNumbers(x.shape, shape)) {
+  if (!sameNumbers(x.sizes, shape)) {
     fail('SHAPE', `expected ${what} to have shape ${formatShape(shape)}, got ${formatShape(x.shape)}`);
   }
 }

@@ -38,16 +38,18 @@ export function rowMajor(rank: number): Order {
 }
 
 export function withDimLast(rank: number, dim: number): Order {
-  return [...replaced(rowMajor(rank), dim), dim];
+  return rank === 4 && dim === 1 ? channelsLast : [...replaced(rowMajor(rank), dim), dim];
 }
 
 export const channelsLast: Order = [0, 2, 3, 1];
 
-/** A shape with strides in elements. Immutable, so tensors share it. */
+/** A shape with strides in elements. Immutable, so tensors share it. Users see only frozen copies of its arrays. */
 export class Layout {
   readonly numel: number;
   #order: Order | undefined;
   #isDense: boolean | undefined;
+  #frozenShape: Shape | undefined;
+  #frozenStrides: readonly number[] | undefined;
 
   /** Takes ownership of both arrays. */
   constructor(
@@ -59,19 +61,30 @@ export class Layout {
     for (let dim = 0; dim < shape.length; dim++) span *= at(shape, dim) || 1;
     if (span > maxElements) fail('SHAPE', `shape ${formatShape(shape)} has more than 2^48 elements`);
     this.numel = product(shape);
-    Object.freeze(shape);
-    Object.freeze(strides);
+  }
+
+  // V8 reads, slices and spreads a frozen array many times slower, so the paths that every op takes avoid these two.
+
+  get frozenShape(): Shape {
+    this.#frozenShape ??= Object.freeze([...this.shape]);
+    return this.#frozenShape;
+  }
+
+  get frozenStrides(): readonly number[] {
+    this.#frozenStrides ??= Object.freeze([...this.strides]);
+    return this.#frozenStrides;
   }
 
   static dense(shape: Shape, order: Order = rowMajor(shape.length)): Layout {
-    const strides = [...shape];
+    const sizes = [...shape];
+    const strides = [...sizes];
     let stride = 1;
     for (let position = order.length - 1; position >= 0; position--) {
       const dim = at(order, position);
       strides[dim] = stride;
-      stride *= at(shape, dim) || 1;
+      stride *= at(sizes, dim) || 1;
     }
-    return new Layout(Object.isFrozen(shape) ? shape : [...shape], strides);
+    return new Layout(sizes, strides);
   }
 
   /** Whether the elements fill one block, in this order. Dims of size 1 fit anywhere. */
@@ -114,7 +127,7 @@ export class Layout {
   stridesFor(shape: Shape): readonly number[] {
     if (sameNumbers(shape, this.shape)) return this.strides;
     const added = shape.length - this.shape.length;
-    return Array.from(shape, (size, dim) => (this.shape[dim - added] === size ? at(this.strides, dim - added) : 0));
+    return shape.map((size, dim) => (this.shape[dim - added] === size ? at(this.strides, dim - added) : 0));
   }
 
   /** The same elements at a new shape, in row-major order, if strides can express that. */
@@ -144,7 +157,7 @@ export class Layout {
 export function broadcastShapes(a: Shape, b: Shape): Shape {
   if (sameNumbers(a, b)) return a;
   const rank = Math.max(a.length, b.length);
-  return Array.from({ length: rank }, (_, dim) => {
+  return (a.length === rank ? a : b).map((_, dim) => {
     const left = a[dim - rank + a.length] ?? 1;
     const right = b[dim - rank + b.length] ?? 1;
     if (left !== right && left !== 1 && right !== 1) {

@@ -12,7 +12,7 @@ const noCoefficients: Coefficients = { alpha: 0, beta: 0 };
 
 /** A tensor seen through other strides, for one kernel call. */
 export function withStrides(x: AnyTensor, strides: readonly number[], offset = x.offset): StridedOperand {
-  return { handle: x.handle, dtypeCode: x.dtypeCode, offset, strides };
+  return { handle: x.handle, dtypeCode: x.dtypeCode, offset, layout: { strides } };
 }
 
 /** Writes a formula of native/math/elementwise.h into `out`, whose shape the inputs broadcast to. */
@@ -28,7 +28,7 @@ export function mapInto(out: AnyTensor, formula: string, inputs: readonly MapInp
     }
     if (isFloat(input.dtype)) integer = false;
     const strides = input.layout.stridesFor(shape);
-    operands.push(strides === input.strides ? input : withStrides(input, strides));
+    operands.push(strides === input.layout.strides ? input : withStrides(input, strides));
   }
   mapKernel(formula, integer, k, shape, out, operands);
 }
@@ -38,7 +38,7 @@ function leader(a: AnyTensor, b: AnyTensor): AnyTensor {
   if (a.layout === b.layout) return a;
   if (a.ndim !== b.ndim) return a.ndim > b.ndim ? a : b;
   if (a.numel !== b.numel) return a.numel > b.numel ? a : b;
-  const isExpanded = (x: AnyTensor): boolean => !x.layout.isDense && x.strides.includes(0);
+  const isExpanded = (x: AnyTensor): boolean => !x.layout.isDense && x.layout.strides.includes(0);
   if (isExpanded(a) !== isExpanded(b)) return isExpanded(a) ? b : a;
   return b.layout.order === channelsLast ? b : a;
 }
@@ -57,11 +57,11 @@ export function map<D extends DType>(
     if (lead !== undefined && lead.device !== input.device) {
       fail('DEVICE', `expected tensors on one device, got ${lead.device} and ${input.device}`);
     }
-    shape = lead === undefined ? input.shape : broadcastShapes(shape, input.shape);
+    shape = lead === undefined ? input.sizes : broadcastShapes(shape, input.sizes);
     lead = lead === undefined ? input : leader(lead, input);
   }
   if (lead === undefined) fail('ARGUMENT', `expected at least one tensor, got only the numbers ${inputs.join(', ')}`);
-  const layout = sameNumbers(shape, lead.shape) ? lead.layout.compacted() : Layout.dense(shape, lead.layout.order);
+  const layout = sameNumbers(shape, lead.sizes) ? lead.layout.compacted() : Layout.dense(shape, lead.layout.order);
   const out = empty(layout, dtype, lead.device);
   mapInto(out, formula, inputs, k);
   return out;

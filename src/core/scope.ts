@@ -31,11 +31,12 @@ export function operation<T>(name: string, body: () => T): T {
   }
 }
 
-let owners: Set<object> | undefined;
+/** Undefined outside any scope, and null in one that has no owners yet. */
+let owners: Set<object> | null | undefined;
 
 /** Tells the open scopes that `owner`, a module, may now have tensors of theirs in its fields. */
 export function noteOwner(owner: object): void {
-  owners?.add(owner);
+  if (owners !== undefined) owners = (owners ?? new Set()).add(owner);
 }
 
 /**
@@ -46,16 +47,16 @@ export function noteOwner(owner: object): void {
 export function scope<T>(fn: () => T): T {
   const outerOwners = owners;
   const mark = openScope();
-  const ownOwners = new Set<object>();
   let result: T | undefined;
-  owners = ownOwners;
+  owners = null;
   try {
     result = runSynchronous('scope', fn);
     return result;
   } finally {
+    const ownOwners = owners as Set<object> | null;
     owners = outerOwners;
-    for (const owner of ownOwners) noteOwner(owner);
-    close(mark, ownOwners.size > 0 ? [result, ownOwners] : result);
+    ownOwners?.forEach(noteOwner);
+    close(mark, ownOwners ? [result, ownOwners] : result);
   }
 }
 

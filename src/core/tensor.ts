@@ -53,12 +53,17 @@ export class Tensor<D extends DType = FloatType> {
   }
 
   get shape(): readonly number[] {
+    return this.layout.frozenShape;
+  }
+
+  /** @internal The shape, quicker to read, and never to be handed to a user. */
+  get sizes(): readonly number[] {
     return this.layout.shape;
   }
 
   /** The step along each dim, in elements. */
   get strides(): readonly number[] {
-    return this.layout.strides;
+    return this.layout.frozenStrides;
   }
 
   get ndim(): number {

@@ -3,7 +3,7 @@ import { addon, type Handle } from './binding.js';
 import { beginCall, type NumberWriter, type Operand } from './numbers.js';
 
 export interface StridedOperand extends Operand {
-  readonly strides: readonly number[];
+  readonly layout: { readonly strides: readonly number[] };
 }
 
 export interface Lines {
@@ -20,7 +20,7 @@ export interface Coefficients {
 const formulaIds = new Map(addon.formulas.map((name, id) => [name, id]));
 
 function mapInput(call: NumberWriter, input: StridedOperand | number | undefined): Handle | undefined {
-  if (typeof input === 'object') return call.strided(input, input.strides);
+  if (typeof input === 'object') return call.strided(input, input.layout.strides);
   if (input !== undefined) call.put(input);
   return undefined;
 }
@@ -117,7 +117,7 @@ export interface Indexing {
 
 function putIndexing(call: NumberWriter, given: Indexing): Handle[] {
   call.extents(given.shape).put(given.dim).put(given.tableSize).flag(given.allowPadding);
-  return [given.index, given.values, given.table].map((operand) => call.strided(operand, operand.strides));
+  return [given.index, given.values, given.table].map((operand) => call.strided(operand, operand.layout.strides));
 }
 
 export function gather(indexing: Indexing, fill: number): void {

@@ -31,8 +31,8 @@ export interface MatmulArguments {
 
 export function matmul({ sizes, a, b, reuseB, bias, out }: MatmulArguments): void {
   const call = beginCall().all(sizes);
-  const left = call.strided(a, a.strides);
-  const right = call.strided(b, b.strides);
+  const left = call.strided(a, a.layout.strides);
+  const right = call.strided(b, b.layout.strides);
   addon.matmul(left, right, ...putDense(call.flag(reuseB), bias, out));
 }
 
@@ -54,10 +54,7 @@ export interface ConvGeometry {
   readonly width: ConvAxis;
 }
 
-export interface ConvArguments {
-  x: Operand;
-  y: Operand;
-  w: Operand;
+export interface ConvExtras {
   /** Whether the backend should keep its re-laid copy of w. */
   reuseW?: boolean;
   bias?: Operand;
@@ -67,14 +64,19 @@ export interface ConvArguments {
 
 const convPasses = { forward: 0, data: 1, weight: 2 };
 
-export function conv(pass: keyof typeof convPasses, geometry: ConvGeometry, given: ConvArguments): void {
+export function conv(
+  pass: keyof typeof convPasses,
+  geometry: ConvGeometry,
+  { x, y, w }: Record<'x' | 'y' | 'w', Operand>,
+  given: ConvExtras = {},
+): void {
   const call = beginCall().put(convPasses[pass]);
   call.all([geometry.batch, geometry.inChannels, geometry.outChannels, geometry.groups]);
   for (const axis of [geometry.height, geometry.width]) {
     call.all([axis.input, axis.output, axis.kernel, axis.stride, axis.padBefore, axis.dilation]);
   }
   putActivation(call, given.activation);
-  const operands = putDense(call, given.x, given.y, given.w);
+  const operands = putDense(call, x, y, w);
   addon.conv(...operands, ...putDense(call.flag(given.reuseW ?? false), given.bias, given.moments));
 }
 
@@ -82,7 +84,8 @@ export function normMoments(rows: number, channels: number, x: Operand, moments:
   addon.normMoments(...putDense(beginCall().put(rows).put(channels), x, moments));
 }
 
-interface NormArguments {
+/** What both passes take. It is apart because V8 is slow to add fields to a spread object. */
+export interface NormArguments {
   rows: number;
   channels: number;
   activation: FusedActivation;
@@ -97,7 +100,7 @@ interface NormArguments {
 
 const statisticsSources = { running: 0, batch: 1, given: 2 };
 
-export interface NormForwardArguments extends NormArguments {
+export interface NormForwardArguments {
   statistics: keyof typeof statisticsSources;
   momentum: number;
   eps: number;
@@ -108,16 +111,17 @@ export interface NormForwardArguments extends NormArguments {
   y: Operand;
 }
 
-export function normForward(given: NormForwardArguments): void {
-  const { x, residual, weight, bias, runningMean, runningVar, moments, y, mean, invStd, mask } = given;
+export function normForward(norm: NormArguments, given: NormForwardArguments): void {
+  const { rows, channels, activation, x, residual, mask, weight, bias, mean, invStd } = norm;
+  const { runningMean, runningVar, moments, y } = given;
   const call = beginCall().put(statisticsSources[given.statistics]);
-  putActivation(call.all([given.rows, given.channels, given.parts, given.momentum, given.eps]), given.activation);
+  putActivation(call.all([rows, channels, given.parts, given.momentum, given.eps]), activation);
   addon.normForward(
     ...putDense(call, x, residual, weight, bias, runningMean, runningVar, moments, y, mean, invStd, mask),
   );
 }
 
-export interface NormBackwardArguments extends NormArguments {
+export interface NormBackwardArguments {
   training: boolean;
   computeSums: boolean;
   gradient: Operand;
@@ -127,10 +131,11 @@ export interface NormBackwardArguments extends NormArguments {
   gradResidual?: Operand;
 }
 
-export function normBackward(given: NormBackwardArguments): void {
-  const { x, gradient, residual, mask, weight, bias, mean, invStd, gradWeight, gradBias, gradX, gradResidual } = given;
-  const call = beginCall().put(given.rows).put(given.channels).flag(given.training).flag(given.computeSums);
-  putActivation(call, given.activation);
+export function normBackward(norm: NormArguments, given: NormBackwardArguments): void {
+  const { rows, channels, activation, x, residual, mask, weight, bias, mean, invStd } = norm;
+  const { gradient, gradWeight, gradBias, gradX, gradResidual } = given;
+  const call = beginCall().put(rows).put(channels).flag(given.training).flag(given.computeSums);
+  putActivation(call, activation);
   addon.normBackward(
     ...putDense(call, x, gradient, residual, mask, weight, bias, mean, invStd),
     ...putDense(call, gradWeight, gradBias, gradX, gradResidual),

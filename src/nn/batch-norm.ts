@@ -72,7 +72,7 @@ export abstract class BatchNorm extends Module {
       checkFloat(x, 'the input');
       const isImages = this.#name === 'BatchNorm2d';
       const channels = this.runningMean.numel;
-      if (!(isImages ? [4] : [2, 3]).includes(x.ndim) || x.shape[1] !== channels) {
+      if (!(isImages ? [4] : [2, 3]).includes(x.ndim) || x.sizes[1] !== channels) {
         const expected = isImages ? `[N, ${channels}, H, W]` : `[N, ${channels}] or [N, ${channels}, L]`;
         fail('SHAPE', `expected the input to be ${expected}, got ${formatShape(x.shape)}`);
       }
@@ -83,7 +83,7 @@ export abstract class BatchNorm extends Module {
   /** @internal `forward(conv.forward(x))`, with the statistics taken by the convolution. */
   forwardAfter(conv: Conv2d, x: Tensor): Tensor {
     noteMode(this);
-    const convOptions = { ...conv.options, bias: conv.bias };
+    const convOptions = { bias: conv.bias, ...conv.options };
     return operation('conv2d with batchNorm', () =>
       this.#counted(convolveAndNormalise(x, conv.weight, convOptions, this.#options(), this.gatherRanks)),
     );

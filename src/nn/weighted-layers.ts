@@ -89,7 +89,7 @@ export class Conv2d extends Module {
   }
 
   forward(x: Tensor): Tensor {
-    return conv2d(x, this.weight, { ...this.options, bias: this.bias });
+    return conv2d(x, this.weight, { bias: this.bias, ...this.options });
   }
 }
 
@@ -119,6 +119,6 @@ export class ConvTranspose2d extends Module {
   }
 
   forward(x: Tensor): Tensor {
-    return convTranspose2d(x, this.weight, { ...this.options, bias: this.bias });
+    return convTranspose2d(x, this.weight, { bias: this.bias, ...this.options });
   }
 }

@@ -41,6 +41,8 @@ export interface BatchNormOptions {
 export type GatherRanks = (local: Tensor) => Tensor;
 
 interface Saved {
+  rows: number;
+  channels: number;
   training: boolean;
   activation: FusedActivation;
   x: Tensor;
@@ -70,27 +72,25 @@ function sumsAcrossRanks(gatherRanks: GatherRanks, moments: Tensor, local: Tenso
 }
 
 const normRule: Rule<Saved> = (upstream, saved, [forX, forWeight, forBias, forResidual]) => {
-  const { x, gatherRanks, moments, activation, training } = saved;
-  const channels = x.size(1);
-  const rows = x.numel / channels;
+  const { x, gatherRanks, moments, activation, training, rows } = saved;
   const gradient = arranged(upstream, x.dtype, withDimLast(x.ndim, 1));
   const allocate = (want: Want | undefined): Tensor | undefined => want && empty(x.layout, want.dtype, x.device);
   const gradX = allocate(forX);
   const ownResidual = activation.kind === 'none' ? undefined : allocate(forResidual);
   const [gradWeight, gradBias] = [channelVector(x), channelVector(x)];
-  const call = { ...saved, rows, channels, gradient, gradWeight, gradBias, computeSums: true };
-  const results = { gradX, gradResidual: ownResidual };
+  const computeSums = training || forWeight !== undefined || forBias !== undefined;
+  const call = { training, computeSums, gradient, gradWeight, gradBias, gradX, gradResidual: ownResidual };
 
   if (rows === 0) for (const sums of [gradWeight, gradBias]) copyInto(sums, 0);
   if (gatherRanks && moments && forX) {
-    if (rows > 0) normBackward(call);
+    if (rows > 0) normBackward(saved, { ...call, gradX: undefined, gradResidual: undefined });
     const [allWeight, allBias] = sumsAcrossRanks(gatherRanks, moments, [gradWeight, gradBias], rows) as [
       Tensor,
       Tensor,
     ];
-    if (rows > 0) normBackward({ ...call, ...results, gradWeight: allWeight, gradBias: allBias, computeSums: false });
+    if (rows > 0) normBackward(saved, { ...call, gradWeight: allWeight, gradBias: allBias, computeSums: false });
   } else if (rows > 0) {
-    normBackward({ ...call, ...results, computeSums: training || forWeight !== undefined || forBias !== undefined });
+    normBackward(saved, call);
   }
   return [gradX, gradWeight, gradBias, ownResidual ?? gradient];
 };
@@ -100,12 +100,12 @@ function checkNorm(x: Tensor, options: BatchNormOptions | undefined) {
   const given = checkOptions(options, [...names, 'training', 'momentum', 'eps', 'residual', 'activation']);
   const { training = false, momentum = 0.1, eps = 1e-5, residual, runningMean, runningVar } = given;
   checkFloat(x, 'the input');
-  if (x.ndim < 2 || x.shape[1] === 0)
+  if (x.ndim < 2 || x.sizes[1] === 0)
     fail('SHAPE', `expected the input to be [N, C, ...], got ${formatShape(x.shape)}`);
   for (const name of names) checkOptionalVector(given[name], name, x.size(1), x);
   if (residual !== undefined) {
     checkFloat(residual, 'the residual');
-    checkShapeOf(residual, 'the residual', x.shape);
+    checkShapeOf(residual, 'the residual', x.sizes);
     checkSameDevice(x, residual);
   }
   if ((runningMean === undefined) !== (runningVar === undefined))
@@ -117,7 +117,7 @@ function checkNorm(x: Tensor, options: BatchNormOptions | undefined) {
     for (const running of [runningMean, runningVar]) if (running) checkWritable(running, 'a running statistic');
   checkNumber(momentum, 'momentum', 0, 1);
   checkNumber(eps, 'eps', 0);
-  return { ...given, training, momentum, eps, activation: checkActivation(given.activation) };
+  return { given, training, momentum, eps, activation: checkActivation(given.activation) };
 }
 
 function localMoments(x: Tensor): Tensor {
@@ -135,8 +135,7 @@ export function normalise(
   known?: Tensor,
   ranks?: GatherRanks,
 ): Tensor {
-  const given = checkNorm(input, options);
-  const { training, momentum, eps, activation } = given;
+  const { given, training, momentum, eps, activation } = checkNorm(input, options);
   const gatherRanks = training ? ranks : undefined;
   const channels = input.size(1);
   const rows = input.numel / channels;
@@ -161,29 +160,41 @@ export function normalise(
     channelVector(x),
     channelVector(x),
   ];
-  const y = empty(Layout.dense(x.shape, order), x.dtype, x.device);
+  const y = empty(Layout.dense(x.sizes, order), x.dtype, x.device);
 
   const statistics = !training ? 'running' : moments ? 'given' : 'batch';
-  const shared = { activation, x, residual, mask, weight, bias, mean, invStd };
-  const call = {
-    ...shared,
+  const norm = {
     rows,
     channels,
+    activation,
+    x,
+    residual,
+    mask,
+    weight,
+    bias,
+    mean,
+    invStd,
+    training,
+    gatherRanks,
+    moments,
+  };
+  const call = {
+    statistics,
     momentum,
     eps,
     runningMean,
     runningVar,
     moments,
-    y,
     parts: moments?.size(0) ?? 0,
-  };
+    y,
+  } as const;
   if (rows > 0) {
-    normForward({ ...call, statistics });
+    normForward(norm, call);
   } else if (gatherRanks) {
     // A rank with no samples still follows the others' running statistics, so it normalises a row that nobody reads.
     const row = filled(Layout.dense([1, channels]), x.dtype, x.device, 0);
     const unread = empty(row.layout, x.dtype, x.device);
-    normForward({ ...call, statistics, rows: 1, x: row, y: unread, residual: undefined, mask: undefined });
+    normForward({ ...norm, rows: 1, x: row, residual: undefined, mask: undefined }, { ...call, y: unread });
   }
   for (const [index, updated] of (training ? [runningMean, runningVar] : []).entries()) {
     if (updated !== running[index]) copyInto(running[index] as Tensor, updated as Tensor);
@@ -191,9 +202,7 @@ export function normalise(
   }
 
   return record(y, inputs, normRule, {
-    ...shared,
-    training,
-    gatherRanks,
+    ...norm,
     moments: gatherRanks && moments,
     residual: activation.kind === 'silu' ? residual : undefined,
   });

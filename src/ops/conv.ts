@@ -17,8 +17,8 @@ import { productDtype } from '../core/precision.js';
 import { operation } from '../core/scope.js';
 import { empty, type Tensor } from '../core/tensor.js';
 import {
-  type ConvArguments,
   type ConvAxis,
+  type ConvExtras,
   type ConvGeometry,
   conv,
   type FusedActivation,
@@ -81,15 +81,13 @@ function checkWeight(weight: Tensor, x: Tensor, expected: string, groups: number
   if (weight.size(0) % groups !== 0) {
     fail('SHAPE', `${groups} groups do not divide dim 0 of the weight, ${formatShape(weight.shape)}`);
   }
-  return weight.shape as Shape4d;
+  return weight.sizes as Shape4d;
 }
 
 function failChannels(x: Tensor, weight: Tensor, expected: number, groups: number): never {
   const source = `a weight of shape ${formatShape(weight.shape)}${groups > 1 ? ` in ${groups} groups` : ''}`;
   return fail('SHAPE', `${source} expects ${expected} input channels, got an input of shape ${formatShape(x.shape)}`);
 }
-
-type Extras = Omit<ConvArguments, 'x' | 'y' | 'w'>;
 
 /** The forward pass, or with `reverse` the data gradient. A transposed convolution has the two the other way round. */
 function slide(
@@ -98,7 +96,7 @@ function slide(
   source: Tensor,
   w: Tensor,
   dtype: FloatType,
-  extras: Extras = {},
+  extras?: ConvExtras,
 ): Tensor {
   const { batch, height, width } = geometry;
   const shape = reverse
@@ -106,8 +104,8 @@ function slide(
     : [batch, geometry.outChannels, height.output, width.output];
   const out = empty(Layout.dense(shape, channelsLast), dtype, source.device);
   if (batch === 0) return out;
-  if (reverse) conv('data', geometry, { ...extras, x: out, y: source, w });
-  else conv('forward', geometry, { ...extras, x: source, y: out, w });
+  if (reverse) conv('data', geometry, { x: out, y: source, w }, extras);
+  else conv('forward', geometry, { x: source, y: out, w }, extras);
   return out;
 }
 
@@ -157,16 +155,17 @@ function convolve(x: Tensor, weight: Tensor, { geometry, transposed, activation,
   const dtype = productDtype(x, weight, bias);
   const input = arranged(x, dtype, channelsLast);
   const filters = arrangedWeight(weight, dtype, channelsLast);
-  const extras = { bias: floatVector(bias), reuseW: filters.storage.isWeight && !needsGrad(weight) };
+  const offsets = floatVector(bias);
+  const reuseW = filters.storage.isWeight && !needsGrad(weight);
   let output: Tensor;
   let evidence: Tensor | undefined;
   if ((activation.kind === 'silu' || activation.slope < 0) && [x, weight, bias].some(needsGrad)) {
     // These slopes cannot be read off the output. Going through float32 keeps the fused kernel's single rounding.
-    const sums = slide(geometry, transposed, input, filters, 'float32', extras);
+    const sums = slide(geometry, transposed, input, filters, 'float32', { bias: offsets, reuseW });
     output = map(activation.kind, dtype, [sums], { alpha: activation.slope, beta: 0 });
     evidence = cast(sums, dtype);
   } else {
-    output = slide(geometry, transposed, input, filters, dtype, { ...extras, activation, moments });
+    output = slide(geometry, transposed, input, filters, dtype, { bias: offsets, reuseW, activation, moments });
     evidence = activation.kind === 'none' ? undefined : output;
   }
   return record(output, [x, weight, bias], convRule, {

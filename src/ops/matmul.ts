@@ -15,9 +15,12 @@ import { reshape, squeeze, transpose, unsqueeze } from './views.js';
 const swapped = (x: Tensor): Tensor => permuted(x, withDimLast(x.ndim, x.ndim - 2));
 
 /** The row and column strides of x's matrices, if a kernel can walk them: one is 1, and the other positive. */
-function matrixStrides({ shape, strides }: Tensor): [number, number] | undefined {
-  const [rows, columns] = shape.slice(-2) as [number, number];
-  const [down, across] = strides.slice(-2) as [number, number];
+function matrixStrides({ layout: { shape, strides } }: Tensor): [number, number] | undefined {
+  const last = shape.length - 1;
+  const rows = at(shape, last - 1);
+  const columns = at(shape, last);
+  const down = at(strides, last - 1);
+  const across = at(strides, last);
   if ((across === 1 || columns === 1) && (down > 0 || rows === 1)) return [rows === 1 ? columns : down, 1];
   if ((down === 1 || rows === 1) && across > 0) return [1, across];
   return undefined;
@@ -33,14 +36,14 @@ function prepared(x: Tensor, dtype: FloatType): Tensor {
 
 /** A prepared operand as [batch, rows, columns]. That copies only a batch that is broadcast in part. */
 function batched(x: Tensor, batchShape: readonly number[]): StridedOperand {
-  const matrix = x.shape.slice(-2);
+  const matrix = x.sizes.slice(-2);
   const flat = x.ndim === 2 ? x : reshaped(expanded(x, [...batchShape, ...matrix]), [product(batchShape), ...matrix]);
-  const batchStride = flat.ndim === 2 || flat.shape[0] === 1 ? 0 : at(flat.strides, 0);
+  const batchStride = flat.ndim === 2 || flat.sizes[0] === 1 ? 0 : at(flat.layout.strides, 0);
   return withStrides(flat, [batchStride, ...(matrixStrides(flat) ?? [])]);
 }
 
 function multiply(a: Tensor, b: Tensor, dtype: FloatType, bias?: Tensor, reuseB = false): Tensor {
-  const batchShape = broadcastShapes(a.shape.slice(0, -2), b.shape.slice(0, -2));
+  const batchShape = broadcastShapes(a.sizes.slice(0, -2), b.sizes.slice(0, -2));
   const [m, n, k] = [a.size(-2), b.size(-1), a.size(-1)];
   const layout = Layout.dense([...batchShape, m, n]);
   if (layout.numel === 0 || k === 0) return filled(layout, dtype, a.device, bias ?? 0);
@@ -60,7 +63,7 @@ interface Saved {
 const matmulRule: Rule<Saved> = (gradient, { a, b, transposed }, [forA, forB, forBias]) => {
   const upstream = prepared(gradient, gradient.dtype);
   const gradientOf = (want: Want, left: Tensor, right: Tensor, isTransposed?: boolean): Tensor => {
-    const isSummed = product(want.shape.slice(0, -2)) !== product(gradient.shape.slice(0, -2));
+    const isSummed = product(want.shape.slice(0, -2)) !== product(gradient.sizes.slice(0, -2));
     const dtype = isSummed || want.dtype !== gradient.dtype ? 'float32' : want.dtype;
     return isTransposed ? swapped(multiply(swapped(right), swapped(left), dtype)) : multiply(left, right, dtype);
   };
@@ -74,7 +77,7 @@ const matmulRule: Rule<Saved> = (gradient, { a, b, transposed }, [forA, forB, fo
 function recordProduct(a: Tensor, b: Tensor, bias?: Tensor): Tensor {
   if (a.ndim > 2 && b.ndim === 2) {
     // One tall product is faster than many, and sums b's gradient in its accumulators.
-    const leading = a.shape.slice(0, -1);
+    const leading = a.sizes.slice(0, -1);
     return reshape(recordProduct(reshape(a, [product(leading), a.size(-1)]), b, bias), [...leading, b.size(1)]);
   }
   const dtype = productDtype(a, b, bias);
@@ -99,9 +102,9 @@ export function matmul(a: Tensor, b: Tensor): Tensor {
     checkFloat(a, 'the first operand');
     checkFloat(b, 'the second operand');
     checkSameDevice(a, b);
-    const batchesFit = a.shape
+    const batchesFit = a.sizes
       .slice(0, -2)
-      .every((size, dim) => [size, 1].includes(b.shape[dim + b.ndim - a.ndim] ?? 1) || size === 1);
+      .every((size, dim) => [size, 1].includes(b.sizes[dim + b.ndim - a.ndim] ?? 1) || size === 1);
     if (a.ndim === 0 || b.ndim === 0 || a.size(-1) !== b.size(Math.max(b.ndim - 2, 0)) || !batchesFit) {
       fail('SHAPE', `expected [..., m, k] and [..., k, n], got ${formatShape(a.shape)} and ${formatShape(b.shape)}`);
     }
@@ -119,7 +122,7 @@ export function linear(x: Tensor, weight: Tensor, options?: { bias?: Tensor }): 
     checkFloat(weight, 'the weight');
     checkRank(weight, 'the weight', 2, '[out, in]');
     checkSameDevice(x, weight);
-    if (x.shape.at(-1) !== weight.size(1)) {
+    if (x.sizes.at(-1) !== weight.size(1)) {
       const expected = `[..., ${weight.size(1)}] for a weight of ${formatShape(weight.shape)}`;
       fail('SHAPE', `expected an input of ${expected}, got ${formatShape(x.shape)}`);
     }

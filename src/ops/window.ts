@@ -61,7 +61,7 @@ export function windowTravel(x: Tensor, padded: number, reach: number): number {
 export function checkImages(x: Tensor): Shape4d {
   checkFloat(x, 'the input');
   checkRank(x, 'the input', 4, '[N, C, H, W]');
-  if (x.shape.lastIndexOf(0) > 0)
+  if (x.sizes.lastIndexOf(0) > 0)
     fail('SHAPE', `expected channels and pixels in the input, got ${formatShape(x.shape)}`);
-  return x.shape as Shape4d;
+  return x.sizes as Shape4d;
 }
