@@ -4,7 +4,8 @@ import { readdirSync, readFileSync } from 'node:fs';
 
 const native = new URL('../native/', import.meta.url);
 const families = readdirSync(new URL('core/families/', native)).map((name) => `core/families/${name}`);
-const core = ['backend', 'cuda_module', 'dtype', 'error', 'host', 'view'].map((name) => `core/${name}.h`);
+const names = ['backend', 'comm_module', 'cuda_module', 'dtype', 'error', 'host', 'side_stream', 'view'];
+const core = names.map((name) => `core/${name}.h`);
 
 const hash = createHash('sha256');
 for (const path of [...core, ...families.sort(), 'math/elementwise.h'])

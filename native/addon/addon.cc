@@ -11,6 +11,7 @@ Napi::Object initialise(Napi::Env env, Napi::Object exports) {
   halfcore::exportGeneralKernels(exports, *context);
   halfcore::exportNetworkKernels(exports, *context);
   halfcore::exportUpdateKernels(exports, *context);
+  halfcore::exportCollectives(exports, *context);
   return exports;
 }
 

@@ -6,6 +6,20 @@
 #include "cpu/cpu_backend.h"
 
 namespace halfcore {
+namespace {
+
+// Never closed: a module has exit handlers.
+template <class Entry>
+auto* loadModule(const std::string& path, const char* entryName, const std::string& name, Error::Code code) {
+  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) throw Error(code, "the " + name + " module did not load: " + dlerror());
+  const auto entry = reinterpret_cast<Entry>(dlsym(library, entryName));
+  auto* module = entry == nullptr ? nullptr : entry(HALFCORE_BUILD_ID);
+  if (module == nullptr) throw Error(code, path + " is from another build of halfcore; run `npm run build`");
+  return module;
+}
+
+}  // namespace
 
 Context::Context(Napi::Env env) : buffers(env), devices_(1) {
   auto array = Napi::Float64Array::New(env, kNumberCount);
@@ -29,18 +43,26 @@ Device& Context::device(int64_t index) {
 
 int Context::loadCuda(const std::string& path) {
   if (cuda_ == nullptr) {
-    // Never closed: the CUDA runtime's exit handlers live in it.
-    void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-    if (library == nullptr) throw Error(Error::Code::Device, std::string("the CUDA module did not load: ") + dlerror());
-    const auto entry = reinterpret_cast<CudaModuleEntry>(dlsym(library, kCudaModuleEntry));
-    const CudaModule* module = entry == nullptr ? nullptr : entry(HALFCORE_BUILD_ID);
-    if (module == nullptr) {
-      throw Error(Error::Code::Device, path + " is from another build of halfcore; run `npm run build`");
-    }
+    const auto* module = loadModule<CudaModuleEntry>(path, kCudaModuleEntry, "CUDA", Error::Code::Device);
     devices_.resize(1 + module->deviceCount());
     cuda_ = module;
   }
   return static_cast<int>(devices_.size()) - 1;
+}
+
+std::unique_ptr<SideStream> Context::createSideStream(int64_t index) {
+  if (index == 0) throw Error(Error::Code::Device, "the CPU has no streams");
+  Backend& backend = device(index).backend();
+  return cuda_->createSideStream(backend);
+}
+
+void Context::joinJob(const std::string& path) {
+  communicator_ = &loadModule<CommModuleEntry>(path, kCommModuleEntry, "comm", Error::Code::Comm)->join();
+}
+
+Communicator& Context::communicator() const {
+  if (communicator_ == nullptr) throw Error(Error::Code::Comm, "this thread has not joined a job");
+  return *communicator_;
 }
 
 }  // namespace halfcore

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "addon/buffer_table.h"
+#include "core/comm_module.h"
 #include "core/cuda_module.h"
 #include "core/device.h"
 
@@ -24,6 +25,11 @@ class Context {
   Device& device(int64_t index);
   // Returns the number of GPUs, or throws why there are none.
   int loadCuda(const std::string& path);
+  std::unique_ptr<SideStream> createSideStream(int64_t index);
+
+  // Loads the comm module, and joins the launcher's job.
+  void joinJob(const std::string& path);
+  Communicator& communicator() const;
 
   // The reused typed array through which calls pass their numbers.
   Napi::Float64Array numberArray() const { return numberArray_.Value(); }
@@ -37,6 +43,7 @@ class Context {
 
   std::vector<std::unique_ptr<Device>> devices_;
   const CudaModule* cuda_ = nullptr;
+  Communicator* communicator_ = nullptr;
   Napi::Reference<Napi::Float64Array> numberArray_;
   std::span<const double> numbers_;
 };

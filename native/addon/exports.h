@@ -10,6 +10,7 @@ void exportTransfers(Napi::Object& exports, Context& context);
 void exportGeneralKernels(Napi::Object& exports, Context& context);
 void exportNetworkKernels(Napi::Object& exports, Context& context);
 void exportUpdateKernels(Napi::Object& exports, Context& context);
+void exportCollectives(Napi::Object& exports, Context& context);
 
 constexpr auto kRead = Call::Access::Read;
 constexpr auto kWrite = Call::Access::Write;

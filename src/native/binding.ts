@@ -58,6 +58,11 @@ interface Addon
   startTimer(device: number): void;
   elapsedMilliseconds(device: number): number;
   runPeakLoop(device: number, dtype: number, iterations: number): number;
+  joinJob(path: string): { rank: number; worldSize: number; localRank: number };
+  connectGpu(device: number, ncclLibrary: string): string;
+  startCollective(label: string, data: Handle): number;
+  finishCollective(ticket: number): number;
+  leaveJob(exitCode: number): void;
 }
 
 export const addon = loadAddon() as Addon;

@@ -35,3 +35,12 @@ export function findCudaModule(): { path: string } | { missing: string } {
   const what = simulated ? 'HALFCORE_SIM is set, but the simulator' : 'the CUDA module';
   return { missing: `${what} is not built; with nvcc on the PATH, \`npm run build\` in a checkout builds it` };
 }
+
+/** The comm module's file, or why there is none. No package ships it, as it must be built for the machine's own MPI. */
+export function findCommModule(): { path: string } | { missing: string } {
+  const path = `${root}out/halfcore_comm.so`;
+  if (existsSync(path)) return { path };
+  const command = existsSync(`${root}src`) ? 'npm run build' : 'npm rebuild halfcore';
+  const tools = 'MPI and CMake (on Debian or Ubuntu: apt install libopenmpi-dev openmpi-bin cmake)';
+  return { missing: `the comm module is not built. Install ${tools}, and run \`${command}\`` };
+}
