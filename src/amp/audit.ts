@@ -1,7 +1,7 @@
 import { noGrad } from '../autograd/mode.js';
 import { checkChoice, checkFunction, checkOptions, runSynchronous } from '../core/checks.js';
 import { type FloatType, type HalfType, isFloat } from '../core/dtype.js';
-import { named } from '../core/errors.js';
+import { fail, named } from '../core/errors.js';
 import { sameNumbers } from '../core/layout.js';
 import { map } from '../core/map.js';
 import { withAutocast } from '../core/precision.js';
@@ -40,7 +40,8 @@ function runTrial(model: Module, run: () => unknown, { weights, autocast, observ
       // Float32 inputs would widen a half model's arithmetic, and half ones would blur the reference.
       const given = depth++ === 0 && autocast === undefined ? castInputs(inputs, weights) : inputs;
       try {
-        const output = proceed(given);
+        // `run` may have an autocast of its own, which must not reach a trial that has none.
+        const output = autocast === undefined ? withAutocast(undefined, () => proceed(given)) : proceed(given);
         observe(
           name,
           [...tensorsIn(output)].filter((x) => isFloat(x.dtype)),
@@ -107,6 +108,8 @@ export function audit(model: Module, run: () => unknown, options?: AuditOptions)
   };
   try {
     runTrial(model, run, { weights: 'float32', autocast: undefined, observe: remember });
+    if (references.size === 0)
+      named('audit', () => fail('ARGUMENT', 'expected run to call the model, but it called no forward of it'));
     const half =
       mode === 'weights' ? { weights: dtype, autocast: undefined } : { weights: 'float32' as const, autocast: dtype };
     runTrial(model, run, { ...half, observe: compare });

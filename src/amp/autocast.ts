@@ -29,8 +29,13 @@ const kept = new WeakSet<Module>();
 export function keepFloat32<M extends Module>(module: M): M {
   named('keepFloat32', () => checkModule(module, 'the argument'));
   if (kept.has(module)) return module;
-  module.to('float32').exemptFromConversion();
-  module.wrapForward((inputs, proceed) => withAutocast(undefined, () => proceed(castInputs(inputs, 'float32'))));
   kept.add(module);
+  module.to('float32').exemptFromConversion();
+  if ('forward' in module) {
+    module.wrapForward((inputs, proceed) => withAutocast(undefined, () => proceed(castInputs(inputs, 'float32'))));
+  } else {
+    // It is a holder of layers, which are called from outside or through methods of other names.
+    for (const [, child] of module.namedModules().slice(1)) keepFloat32(child);
+  }
   return module;
 }

@@ -87,12 +87,16 @@ export function checkElement(value: unknown): Element {
   return fail('ARGUMENT', `expected a number, a boolean, or arrays of them, got ${describe(value)}`);
 }
 
-function flatten(data: unknown, shape: Shape, dtype: DType): HostArray {
+/** With `onlyKind`, the dtype was taken from the first element, and would change an element of another kind. */
+function flatten(data: unknown, shape: Shape, dtype: DType, onlyKind?: string): HostArray {
   const values = allocateHost(dtype, product(shape));
   let next = 0;
   const visit = (level: unknown, depth: number): void => {
     if (depth === shape.length) {
       values[next++] = convertElement(checkElement(level), dtype) as never;
+      if (onlyKind !== undefined && typeof level !== onlyKind) {
+        fail('DTYPE', `the data mixes ${onlyKind}s with ${describe(level)}; give a dtype to convert them to`);
+      }
     } else if (!isList(level) || level.length !== shape[depth]) {
       const expected = `${shape[depth]} elements along dim ${depth} of ${formatShape(shape)}`;
       fail('SHAPE', `the data is ragged: expected ${expected}, got ${describe(level)}`);
@@ -115,5 +119,6 @@ export function toHostData(data: unknown, requested: DType | undefined): HostDat
       return { shape, dtype, values: new Float32Array(data as ArrayLike<number>) };
     }
   }
-  return { shape, dtype, values: flatten(data, shape, dtype) };
+  const onlyKind = requested === undefined && ['boolean', 'bigint'].includes(source) ? source : undefined;
+  return { shape, dtype, values: flatten(data, shape, dtype, onlyKind) };
 }

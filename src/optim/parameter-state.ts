@@ -52,7 +52,9 @@ export class ParameterState {
 
   save(): SavedParameterState {
     if (this.#tensors.master && this.#matched !== 'loaded') this.#refreshMaster();
-    return Object.fromEntries(Object.entries(this.#tensors).map(([slot, tensor]) => [slot, view(tensor)]));
+    // In a fixed order, so that equal states give equal files.
+    const filledSlots = slots.filter((slot) => this.#tensors[slot] !== undefined);
+    return Object.fromEntries(filledSlots.map((slot) => [slot, view(this.#tensors[slot] as AnyTensor)]));
   }
 
   /** Checks and copies a saved state, and returns the function that installs it. */

@@ -15,6 +15,9 @@ export interface ScheduleState {
 
 type Curve = (steps: number, baseLr: number) => number;
 
+/** An optimizer's rate before and after the schedules that have been made for it but have not stepped yet. */
+const unstepped = new WeakMap<Optimizer, { baseLr: number; lr: number }>();
+
 /** A rate that depends only on how many steps have been taken. */
 abstract class Schedule {
   readonly #name: string;
@@ -27,30 +30,30 @@ abstract class Schedule {
     this.#name = name;
     this.#optimizer = optimizer;
     this.#curve = named(name, makeCurve);
-    this.#state = { steps: 0, baseLr: optimizer.lr };
-    this.#apply();
+    // A schedule that is to follow a warm-up starts from the full rate, not from the warm-up's first.
+    const earlier = unstepped.get(optimizer);
+    const baseLr = earlier?.lr === optimizer.lr ? earlier.baseLr : optimizer.lr;
+    this.#state = { steps: 0, baseLr };
+    optimizer.lr = Math.min(optimizer.lr, this.#curve(0, baseLr));
+    unstepped.set(optimizer, { baseLr, lr: optimizer.lr });
   }
 
   /** Call it after each optimizer step, or after each epoch if the schedule counts those. */
   step(): void {
-    this.#state.steps++;
-    this.#apply();
+    unstepped.delete(this.#optimizer);
+    this.#optimizer.lr = this.#curve(++this.#state.steps, this.#state.baseLr);
   }
 
   stateDict(): ScheduleState {
     return { ...this.#state };
   }
 
+  /** The current rate is the optimizer's state, since another schedule may have set it last. */
   loadStateDict(state: ScheduleState): void {
     this.#state = named(`${this.#name}.loadStateDict`, () => {
       checkRecord(state, 'the state');
       return { steps: checkInteger(state.steps, 'steps', 0), baseLr: checkNumber(state.baseLr, 'baseLr', 0) };
     });
-    this.#apply();
-  }
-
-  #apply(): void {
-    this.#optimizer.lr = this.#curve(this.#state.steps, this.#state.baseLr);
   }
 }
 
