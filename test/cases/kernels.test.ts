@@ -2,7 +2,7 @@ import * as hc from 'halfcore';
 import { describe, expect, test } from 'vitest';
 import { range } from '../reference/array.ts';
 import { FLOATS } from '../support/device.ts';
-import { expectError, expectValues, relativeSlack } from '../support/expect.ts';
+import { expectError, expectValues, float32Slack, relativeSlack } from '../support/expect.ts';
 import { float16, int32, leaf, parameter, values, variable } from '../support/tensors.ts';
 
 // Inputs of kinds that other libraries get wrong. Inexact values are from float64, given to six digits.
@@ -53,6 +53,16 @@ describe('batch norm', () => {
   test('one value a channel is an error in training', () => {
     expectError(() => hc.batchNorm(hc.ones([1, 3]), { training: true }), undefined, 'batchNorm');
     expectError(() => new hc.nn.BatchNorm1d(3).forward(hc.ones([1, 3])));
+  });
+
+  test('a checkpointed norm updates its statistics once', () => {
+    const norm = new hc.nn.BatchNorm1d(1);
+    hc.checkpoint((x) => norm.forward(x), variable([[2], [6]]))
+      .sum()
+      .backward();
+    const state = norm.stateDict();
+    expectValues(hc.cat([state.running_mean, state.running_var], 0), [0.4, 1.7], float32Slack());
+    expectValues(state.num_batches_tracked, 1);
   });
 
   test('backward follows the mode that forward ran in', () => {

@@ -1,0 +1,74 @@
+import { fileURLToPath } from 'node:url';
+import * as hc from 'halfcore';
+import { expect, test } from 'vitest';
+import { optimizers } from '../reference/optimizers.ts';
+import { runProgram } from '../support/child.ts';
+import { expectRejection, expectSameBits, expectValues, float32Slack } from '../support/expect.ts';
+import { readSafetensors, safetensorsBytes, useFolder } from '../support/files.ts';
+import { values } from '../support/tensors.ts';
+
+const folder = useFolder();
+const VERSION_1 = fileURLToPath(new URL('version-1.safetensors', import.meta.url));
+
+function tinyObjects(inputs = 2) {
+  const model = new hc.nn.Linear(inputs, 1, { bias: false }).to('float16');
+  return { model, optimizer: new hc.optim.AdamW(model.parameters(), { lr: 1 }), scaler: new hc.amp.GradScaler() };
+}
+
+test.each(['float32', 'float16'])('training %s weights resumes in a new process, bit for bit', (dtype) => {
+  const train = (steps: number, ...files: string[]) =>
+    runProgram(new URL('programs/train.js', import.meta.url), [dtype, `${steps}`, ...files.map(folder.path)]);
+  const unbroken = train(5, 'unbroken');
+  expect([...train(2, 'stopped'), ...train(5, 'resumed', 'stopped')]).toEqual(unbroken);
+  expect(readSafetensors(folder.path('resumed'))).toEqual(readSafetensors(folder.path('unbroken')));
+});
+
+// The file holds weights 1 and -2 after one AdamW step (lr 0.01) on gradients 3 and 4, a scale of 512, and seed 9.
+test('a checkpoint of format version 1 loads, and continues', async () => {
+  const { model, optimizer, scaler } = tinyObjects();
+  expect(await hc.io.loadCheckpoint(VERSION_1, { model, optimizer, scaler })).toEqual({ epoch: 3 });
+  const drawn = hc.rand([4]);
+  hc.manualSeed(9);
+  expectSameBits(drawn, hc.rand([4]));
+  expect([optimizer.lr, scaler.getScale()]).toEqual([0.01, 512]);
+  model.weight.grad = hc.tensor([[-5, -5]]);
+  optimizer.step();
+  const afterTwoSteps = (weight: number, gradient: number) => {
+    const step = optimizers.AdamW({ lr: 0.01 });
+    return step(step(weight, gradient), -5);
+  };
+  expectValues(model.weight, [afterTwoSteps(1, 3), afterTwoSteps(-2, 4)], float32Slack());
+});
+
+test('a checkpoint of a later version is refused', async () => {
+  const { header, data } = readSafetensors(VERSION_1);
+  const later = { ...header, __metadata__: { ...header.__metadata__, 'halfcore.checkpoint': '99' } };
+  const path = folder.write('later', safetensorsBytes(later, data));
+  await expectRejection(hc.io.loadCheckpoint(path, tinyObjects()), 'FORMAT', 'version', '99');
+});
+
+test('a file of plain weights is not a checkpoint', async () => {
+  await hc.io.save(folder.path('plain'), tinyObjects().model.stateDict());
+  await expectRejection(hc.io.loadCheckpoint(folder.path('plain'), tinyObjects()), 'FORMAT', 'checkpoint');
+});
+
+test('an object that the file lacks, or that does not fit, changes nothing', async () => {
+  const { model } = tinyObjects();
+  const before = values(model.weight);
+  await expectRejection(hc.io.loadCheckpoint(VERSION_1, { model, teacher: tinyObjects().model }), undefined, 'teacher');
+  expect(values(model.weight)).toEqual(before);
+  await expectRejection(hc.io.loadCheckpoint(VERSION_1, tinyObjects(3)), 'SHAPE', 'weight');
+});
+
+test("a user's own object is saved, with nested tensors and plain values", async () => {
+  const state = { seen: 7, best: Infinity, name: 'größe', history: [{ loss: hc.tensor([0.5]) }, null] };
+  const restored = [];
+  const tracker = {
+    stateDict: () => state,
+    loadStateDict: ({ history, ...rest }) => restored.push(rest, values(history[0].loss), history[1]),
+  };
+  await hc.io.saveCheckpoint(folder.path('own'), { tracker });
+  await hc.io.loadCheckpoint(folder.path('own'), { tracker });
+  expect(restored).toEqual([{ seen: 7, best: Infinity, name: 'größe' }, [0.5], null]);
+  await expectRejection(hc.io.saveCheckpoint(folder.path('own'), { tracker: {} }), 'ARGUMENT', 'tracker');
+});
