@@ -1,11 +1,11 @@
-import { checkFunction, checkTensor, runSynchronous } from '../core/checks.js';
+import { checkFunction, checkTensor, runSynchronous, watchingUses } from '../core/checks.js';
 import { fail, formatShape, named } from '../core/errors.js';
 import { type Shape, sameNumbers } from '../core/layout.js';
 import { autocastDtype, withAutocast } from '../core/precision.js';
 import { randomState, setRandomState } from '../core/random.js';
 import { scope } from '../core/scope.js';
 import type { Storage } from '../core/storage.js';
-import { mapLeaves } from '../core/structure.js';
+import { mapLeaves, tensorsIn } from '../core/structure.js';
 import { type AnyTensor, Tensor, view } from '../core/tensor.js';
 import { needsGrad } from './graph.js';
 import { leafOf } from './leaf.js';
@@ -17,11 +17,16 @@ interface Moded {
 }
 
 const openRegions: Region[] = [];
-let replayDepth = 0;
+const replayingRegions: Region[] = [];
 
 /** Whether a checkpointed function is running for the second time, when it must leave buffers and hooks alone. */
 export function isReplaying(): boolean {
-  return replayDepth > 0;
+  return replayingRegions.length > 0;
+}
+
+/** Whether a write to `tensor` would repeat one that a checkpointed function made on its first run. */
+export function isRepeatedWrite(tensor: AnyTensor): boolean {
+  return replayingRegions.some((region) => region.updated.has(tensor.storage));
 }
 
 /** Tells the open checkpoints that a module ran, so that they can run it in the same mode again. */
@@ -57,11 +62,14 @@ class SavedInput {
  */
 class Region implements Saver {
   readonly modes = new Map<Moded, boolean>();
+  /** What the function wrote to that outlived it. */
+  readonly updated = new Set<Storage>();
   readonly #random = randomState();
   readonly #autocast = autocastDtype();
   readonly #inputs: SavedInput[] = [];
   readonly #arguments: unknown[];
-  readonly #weights = new Map<Storage, { version: number; shape: Shape }>();
+  /** Each tensor that the function used, as it first was. Once closed, only those from outside it, each with a hold. */
+  readonly #used = new Map<AnyTensor, { storage: Storage; version: number }>();
   /** By number: the shape of each tensor that the graph still needs. */
   readonly #needed = new Map<number, Shape>();
   readonly #replayed = new Map<number, HeldTensor>();
@@ -77,8 +85,8 @@ class Region implements Saver {
     this.#arguments = mapLeaves(inputs, saveInput) as unknown[];
   }
 
-  observe({ storage, shape }: AnyTensor): void {
-    if (storage.isWeight) this.#weights.set(storage, { version: storage.version, shape });
+  noteUse(tensor: AnyTensor): void {
+    if (!this.#used.has(tensor)) this.#used.set(tensor, { storage: tensor.storage, version: tensor.storage.version });
   }
 
   save(tensor: AnyTensor): SavedTensor {
@@ -87,7 +95,13 @@ class Region implements Saver {
     return this.#placeholder(number);
   }
 
-  close(): void {
+  /** The function's own tensors are disposed by now. The rest must last until it runs again, unless they are `needless`. */
+  close(needless: ReadonlySet<AnyTensor>): void {
+    for (const [tensor, { storage, version }] of this.#used) {
+      if (!tensor.isDisposed && storage.version !== version) this.updated.add(storage);
+      if (tensor.isDisposed || needless.has(tensor)) this.#used.delete(tensor);
+      else tensor.hold();
+    }
     this.#isOpen = false;
     this.#releaseIfDone();
   }
@@ -115,11 +129,18 @@ class Region implements Saver {
 
   #check(): void {
     for (const input of this.#inputs) input.saved.check();
-    for (const [storage, { version, shape }] of this.#weights) if (storage.version !== version) failOverwritten(shape);
+    for (const [tensor, { storage, version }] of this.#used) {
+      if (tensor.isDisposed || this.updated.has(storage)) continue;
+      if (tensor.storage !== storage || storage.version !== version) failOverwritten(tensor.shape);
+    }
   }
 
   #releaseIfDone(): void {
-    if (!this.#isOpen && this.#needed.size === 0) for (const input of this.#inputs.splice(0)) input.saved.release();
+    if (this.#isOpen || this.#needed.size > 0) return;
+    for (const input of this.#inputs.splice(0)) input.saved.release();
+    const held = [...this.#used.keys()];
+    this.#used.clear();
+    for (const tensor of held) tensor.release();
   }
 
   #replay(): void {
@@ -137,13 +158,13 @@ class Region implements Saver {
     };
     const random = randomState();
     const modes = [...this.modes.keys()].map((module) => [module, module.training] as const);
-    replayDepth++;
+    replayingRegions.push(this);
     setRandomState(this.#random);
     for (const [module, training] of this.modes) module.training = training;
     try {
       withAutocast(this.#autocast, () => scope(run));
     } finally {
-      replayDepth--;
+      replayingRegions.pop();
       setRandomState(random);
       for (const [module, training] of modes) module.training = training;
     }
@@ -164,10 +185,16 @@ export function checkpoint<Inputs extends unknown[], Result>(
   if (!isRecording()) return call();
   const region = named('checkpoint', () => new Region(fn as (...inputs: unknown[]) => unknown, inputs));
   openRegions.push(region);
+  let result: Result | undefined;
   try {
-    return withSaver(region, call);
+    result = watchingUses(
+      (tensor) => region.noteUse(tensor),
+      () => withSaver(region, call),
+    );
+    return result;
   } finally {
     openRegions.pop();
-    region.close();
+    // An enclosing checkpoint is to drop this one's inputs, so they are not held.
+    region.close(tensorsIn([result, openRegions.length > 0 ? inputs : []]));
   }
 }

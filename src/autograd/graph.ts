@@ -118,8 +118,6 @@ export function edgeTo(value: unknown): Edge | undefined {
 type Inputs = readonly (AnyTensor | number | undefined)[];
 
 function attach(output: AnyTensor, inputs: Inputs, rule: Rule<never>, saved: object, isParameter: boolean): void {
-  const saver = currentSaver();
-  if (saver.observe) for (const input of inputs) if (typeof input === 'object') saver.observe(input);
   if (!inputs.some(needsGrad) || !isFloat(output.dtype)) return;
   output.history = new Node(inputs.map(edgeTo), rule, saved, isParameter ? 'float32' : output.dtype, isParameter);
 }

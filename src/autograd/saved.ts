@@ -38,8 +38,6 @@ export class HeldTensor implements SavedTensor {
 /** Decides how ops' tensors are saved. `checkpoint` installs its own. */
 export interface Saver {
   save(tensor: AnyTensor): SavedTensor;
-  /** Sees every tensor that a recorded op reads. */
-  observe?(tensor: AnyTensor): void;
 }
 
 const holdingSaver: Saver = { save: (tensor) => new HeldTensor(tensor) };

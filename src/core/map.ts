@@ -10,6 +10,9 @@ export type MapInput = AnyTensor | number;
 
 const noCoefficients: Coefficients = { alpha: 0, beta: 0 };
 
+/** Formulas that can hand a number on unchanged, which must then reach 16 bits in one rounding. */
+const selecting = new Set(['copy', 'where', 'minimum', 'maximum', 'clamp']);
+
 /** A tensor seen through other strides, for one kernel call. */
 export function withStrides(x: AnyTensor, strides: readonly number[], offset = x.offset): StridedOperand {
   return { handle: x.handle, dtypeCode: x.dtypeCode, offset, layout: { strides } };
@@ -23,7 +26,7 @@ export function mapInto(out: AnyTensor, formula: string, inputs: readonly MapInp
   const operands: (StridedOperand | number)[] = [];
   for (const input of inputs) {
     if (typeof input === 'number') {
-      operands.push(input);
+      operands.push(isHalf(out.dtype) && selecting.has(formula) ? roundToOdd(input) : input);
       continue;
     }
     if (isFloat(input.dtype)) integer = false;
@@ -69,7 +72,7 @@ export function map<D extends DType>(
 
 /** Converts and broadcasts `source` into `out`. A number is rounded once. */
 export function copyInto(out: AnyTensor, source: MapInput): void {
-  mapInto(out, 'copy', [typeof source === 'number' && isHalf(out.dtype) ? roundToOdd(source) : source]);
+  mapInto(out, 'copy', [source]);
 }
 
 export function filled<D extends DType>(layout: Layout, dtype: D, device: Device, value: MapInput): Tensor<D> {

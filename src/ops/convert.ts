@@ -1,4 +1,4 @@
-import { isReplaying } from '../autograd/checkpoint.js';
+import { isRepeatedWrite } from '../autograd/checkpoint.js';
 import { passThrough, recordMove } from '../autograd/graph.js';
 import { arranged, cast, transferred } from '../core/arrange.js';
 import { checkChoice, checkDtype, checkTensor } from '../core/checks.js';
@@ -74,7 +74,7 @@ export function assign<D extends DType>(x: Tensor<D>, source: AnyTensor | number
     if (typeof source === 'object' && !broadcastsTo(source.shape, x.shape)) {
       fail('SHAPE', `shape ${formatShape(source.shape)} does not broadcast to ${formatShape(x.shape)}`);
     }
-    if (x.role !== undefined && isReplaying()) return x;
+    if (isRepeatedWrite(x)) return x;
     if (typeof source === 'number') copyInto(x, source);
     else
       copyInto(x, source.storage === x.storage ? map('copy', source.dtype, [source]) : transferred(source, x.device));

@@ -14,8 +14,10 @@ import {
   type FloatType,
   type IndexType,
   isFloat,
+  isHalf,
   type NumericType,
   type Promoted,
+  roundToOdd,
   type Widened,
 } from '../core/dtype.js';
 import { fail, formatShape } from '../core/errors.js';
@@ -55,7 +57,8 @@ function indexing(table: AnyTensor, dim: number, index: AnyTensor, values: AnyTe
 
 function gathered<D extends DType>(table: Tensor<D>, dim: number, index: AnyTensor, fill?: number): Tensor<D> {
   const values = empty(Layout.dense(index.shape, table.layout.order), table.dtype, table.device);
-  if (values.numel > 0) gatherKernel(indexing(table, dim, index, values, fill !== undefined), fill ?? 0);
+  const padding = isHalf(table.dtype) ? roundToOdd(fill ?? 0) : (fill ?? 0);
+  if (values.numel > 0) gatherKernel(indexing(table, dim, index, values, fill !== undefined), padding);
   return values;
 }
 

@@ -21,6 +21,21 @@ describe('16 bits is a storage format', () => {
     expectValues(hc.tensor(Float64Array.from(inFloat64), { dtype }), inFloat64);
   });
 
+  test('a number that an op only selects rounds once too', () => {
+    const [limit, zero] = [65519.999, float16([0])];
+    const results = [
+      hc.full([1], limit, { dtype: 'float16' }),
+      hc.where(zero.eq(0), limit, zero),
+      zero.maximum(limit),
+      zero.clamp({ min: limit }),
+      zero.max({ initial: limit, keepdim: true }),
+      zero.pad([[1, -1]], { value: limit }),
+      zero.gather(0, int32([-1]), { fill: limit }),
+      zero.scatter(0, int32([0]), limit),
+    ];
+    expectValues(hc.cat(results, 0), Array(results.length).fill(65504));
+  });
+
   test('casts overflow to infinity, and keep NaN and the sign of zero', () => {
     const wide = hc.tensor([65519, 65520, -1e30, NaN, -0, -1e-30, 3.4e38]);
     expect(values(wide.to('float16'))).toEqual([65504, Infinity, -Infinity, NaN, -0, -0, Infinity]);

@@ -1,0 +1,210 @@
+import * as hc from 'halfcore';
+import { describe, expect, test } from 'vitest';
+import { collectGarbage } from '../../dist/native/diagnostics.js';
+import { simulated } from '../support/device.ts';
+import { expectError, expectSameBits, expectValues } from '../support/expect.ts';
+import { leaf, values, variable } from '../support/tensors.ts';
+
+const { nn, checkpoint } = hc;
+const direct = (fn, ...inputs) => fn(...inputs);
+
+class Block extends nn.Module {
+  body = new nn.Sequential(new nn.Conv2d(8, 8, 3, { padding: 1 }), new nn.BatchNorm2d(8), new nn.Dropout2d({ p: 0.2 }));
+  conv = new nn.Conv2d(8, 8, 3, { padding: 1, groups: 8, activation: 'silu' });
+  norm = new nn.BatchNorm2d(8, { activation: 'relu' });
+  dropout = new nn.Dropout({ p: 0.3 });
+
+  forward(x) {
+    return this.dropout.forward(this.norm.forward(this.conv.forward(this.body.forward(x)), x));
+  }
+}
+
+// Each takes `checkpoint`, or a plain call in its place.
+const NETWORKS = {
+  'one after another': (wrap, blocks, x) => blocks.reduce((y, block) => wrap((z) => block.forward(z), y), x),
+  'one block twice': (wrap, [block], x) => [0, 1].reduce((y) => wrap((z) => block.forward(z), y), x),
+  'nested, over a closure': (wrap, [first, second], x) =>
+    wrap((y) => {
+      const skip = first.forward(y);
+      return wrap((z) => second.forward(z).mul(skip), skip.sigmoid());
+    }, x),
+  'structures in and out': (wrap, [first, second], x) => {
+    const pyramid = ({ levels }, gain) => ({ maps: [first.forward(levels[0]).mul(gain), second.forward(levels[1])] });
+    return wrap(pyramid, { levels: [x, x.neg()] }, 3).maps[1];
+  },
+};
+
+/** Everything that a step leaves behind. `between` runs between forward and backward. */
+function step(network, wrap, { weights, half }, between = (_) => {}) {
+  return hc.scope(() => {
+    hc.manualSeed(4);
+    const model = Object.assign(new nn.Module(), { blocks: [new Block(), new Block()] }).to(weights);
+    const x = leaf(hc.randn([2, 8, 5, 5], { dtype: weights }));
+    const loss = hc.scope(() =>
+      hc.amp
+        .autocast(half, () => network(wrap, model.blocks, x))
+        .square()
+        .mean(),
+    );
+    between(model);
+    loss.backward();
+    const gradients = [x, ...model.parameters()].map((tensor) => tensor.grad).filter(Boolean);
+    return [loss, ...gradients, ...Object.values(model.stateDict()), hc.rand([4])];
+  });
+}
+
+function expectSameStep(...settings): void {
+  const [network, ...rest] = settings;
+  const [plain, recomputed] = [direct, checkpoint].map((wrap) => step(network, wrap, ...rest));
+  expect(recomputed).toHaveLength(plain.length);
+  expect(values(plain[1]).some((value) => Math.abs(value) > 0)).toBe(true);
+  for (const [n, tensor] of plain.entries()) expectSameBits(recomputed[n], tensor, `tensor ${n}`);
+}
+
+const AUTOCAST = { weights: 'float32', half: 'float16' };
+
+describe('gradients, buffers and the random stream have the bits of a plain step, with dropout on', () => {
+  test.each(Object.keys(NETWORKS))('%s', (name) => expectSameStep(NETWORKS[name], AUTOCAST));
+
+  test.each(['float32', 'float16', 'bfloat16'])('with %s weights', (weights) =>
+    expectSameStep(NETWORKS['one after another'], { weights, half: false }),
+  );
+
+  test('when the mode changes and numbers are drawn before backward', () =>
+    expectSameStep(NETWORKS['one after another'], AUTOCAST, (model) => [model.eval(), hc.rand([9])]));
+});
+
+test('activations are dropped, and everything is freed after backward', () => {
+  const bytes = 2 ** 16;
+  const chain = (x) => hc.scope(() => x.sin().sin().sin().sin().sin().sin().sum());
+  const x = leaf(hc.ones([bytes / 4]));
+  const held = (wrap) => {
+    collectGarbage();
+    const start = hc.memoryStats().liveBytes;
+    const tensorsHeld = () => Math.round((hc.memoryStats().liveBytes - start) / bytes);
+    const loss = wrap(chain, x);
+    const afterForward = tensorsHeld();
+    loss.backward();
+    x.grad = null;
+    return [afterForward, tensorsHeld()];
+  };
+  expect([held(direct), held(checkpoint)]).toEqual([
+    [5, 0],
+    [0, 0],
+  ]);
+});
+
+test('no buffer is updated twice, and no hook fires twice', () => {
+  class Counting extends nn.Module {
+    calls = nn.buffer(hc.zeros([]));
+    table = nn.buffer(hc.zeros([2]));
+    plain = hc.zeros([]);
+
+    forward(x) {
+      for (const counter of [this.calls, this.table.select(0, 1), this.plain]) counter.assign(counter.add(1));
+      const scratch = hc.zeros([1]);
+      return x.mul(scratch.assign(3)).square();
+    }
+  }
+  const [model, x, outputs] = [new Counting(), variable([1]), []];
+  model.onForward((_module, _inputs, output) => outputs.push(output.item()));
+  const call = () => checkpoint((input) => model.forward(input), x);
+  call().add(call()).backward();
+  expect([outputs, ...[model.calls, model.table, model.plain, x.grad].map(values)]).toEqual([
+    [9, 9],
+    [2],
+    [0, 2],
+    [2],
+    [36],
+  ]);
+});
+
+test('parameters get gradients when no input wants one', () => {
+  const weight = nn.parameter(hc.tensor([2]));
+  checkpoint((x) => x.mul(weight).square(), hc.tensor([3])).backward();
+  expectValues(weight.grad, 36);
+});
+
+test('a retained graph runs again, and grad works', () => {
+  const x = variable([2]);
+  const y = checkpoint((input) => input.square().square(), x);
+  expectValues(hc.grad(y, [x], { retainGraph: true })[0], 32);
+  y.backward(undefined, { retainGraph: true });
+  y.backward();
+  expectValues(x.grad, 64);
+  expectError(() => y.backward(), 'AUTOGRAD', 'retainGraph');
+});
+
+test('under noGrad the function runs once, and makes no graph', () => {
+  const seen = [];
+  const y = hc.noGrad(() => checkpoint((x) => x.mul(seen.push(x)), variable([2])));
+  expect([y.requiresGrad, y.item(), seen.length]).toEqual([false, 2, 1]);
+});
+
+test('what the function closes over outlives the scope that made it, until backward', () => {
+  const [x, made] = [variable([2]), []];
+  const y = hc.scope(() => {
+    made.push(hc.tensor([3]), hc.tensor([1]));
+    return checkpoint(
+      (input, more) => hc.where(more.get('gate').gt(0), input.add(made[0]), 0).square(),
+      x,
+      new Map([['gate', made[1]]]),
+    );
+  });
+  y.backward();
+  expectValues(x.grad, 10);
+  for (const tensor of made) expectError(() => tensor.data(), 'DISPOSED');
+});
+
+test('an input that the function also closes over outlives its scope too', () => {
+  const x = variable([2]);
+  const y = hc.scope(() => {
+    const doubled = x.mul(2);
+    return checkpoint((input) => input.mul(doubled), doubled);
+  });
+  y.backward();
+  expectValues(x.grad, 16);
+});
+
+test('a long chain of checkpoints that backward never visits is freed', () => {
+  const x = variable([1]);
+  collectGarbage();
+  const before = hc.memoryStats().liveBytes;
+  hc.scope(() => {
+    let y = x;
+    for (let link = 0; link < (simulated ? 100 : 5000); link++) y = checkpoint(hc.abs, y);
+  });
+  expect(hc.memoryStats().liveBytes).toBe(before);
+});
+
+test.each(['input', 'parameter', 'constant', 'running mean'])(
+  'backward throws if the %s has been overwritten',
+  (name) => {
+    const norm = new nn.BatchNorm1d(1).eval();
+    const used = {
+      input: variable([[1]]),
+      parameter: norm.bias,
+      constant: hc.ones([1]),
+      'running mean': norm.runningMean,
+    };
+    const y = checkpoint((x) => norm.forward(x).add(used.constant).square(), used.input);
+    used[name].assign(7);
+    expectError(() => y.backward(), 'AUTOGRAD', 'overwritten');
+    expect(used.input.grad).toBeNull();
+  },
+);
+
+test('a function that does something else the second time is an error', () => {
+  const sizes = [2, 3];
+  const y = checkpoint((x) => x.expand([sizes.shift()]).exp().exp().sum(), variable([1]));
+  expectError(() => y.backward(), 'AUTOGRAD', 'checkpoint');
+});
+
+test('it refuses an asynchronous function, and is over after a throw', () => {
+  const x = variable([3]);
+  expectError(() => checkpoint(async () => x.square()), 'ARGUMENT', 'checkpoint');
+  expectError(() => checkpoint(x), 'ARGUMENT', 'checkpoint');
+  expect(() => checkpoint(() => [x.square(), JSON.parse('{')])).toThrow(SyntaxError);
+  x.square().backward();
+  expectValues(x.grad, 6);
+});
