@@ -20,6 +20,7 @@ export {
 } from './core/runtime.js';
 export { dispose, keep, scope } from './core/scope.js';
 export { Tensor } from './core/tensor.js';
+export * as dist from './dist/index.js';
 export * as io from './io/index.js';
 export * as nn from './nn/index.js';
 export type { Activation } from './ops/activations.js';

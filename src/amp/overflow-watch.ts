@@ -1,6 +1,6 @@
 import { leafOf } from '../autograd/leaf.js';
 import { transferred } from '../core/arrange.js';
-import { formatShape } from '../core/errors.js';
+import { formatShape, warn } from '../core/errors.js';
 import { map } from '../core/map.js';
 import { afterNextRead, item } from '../core/reading.js';
 import type { Tensor } from '../core/tensor.js';
@@ -52,11 +52,10 @@ export class OverflowWatch {
     if (parameter === undefined) return;
     this.#hasWarned = true;
     const name = (parameter.isDisposed ? undefined : leafOf(parameter).name) ?? position;
-    process.emitWarning(
+    warn(
       `GradScaler: the gradient of parameter ${name}, of shape ${formatShape(parameter.shape)}, is not finite even at ` +
         `the lowest scale, ${this.minScale}, so steps are being skipped. The loss or an activation is probably not ` +
         'finite; amp.audit finds the first layer that overflows.',
-      'HalfcoreWarning',
     );
   };
 }

@@ -44,17 +44,49 @@ function retains(options: BackwardOptions | undefined): boolean {
   return checkBoolean(retainGraph, 'retainGraph');
 }
 
+/** Follows one call of `backward`. */
+export interface PassWatcher {
+  /** The pass has added all that it has for this leaf. */
+  arrive(leaf: Leaf): void;
+  finish(): void;
+  /** Comes last, also after a throw. */
+  close(): void;
+}
+
+type BeginWatching = (leaves: readonly Leaf[]) => PassWatcher | undefined;
+
+let beginWatching: BeginWatching | undefined;
+
+/** `begin` is told each pass's leaves, in the order that their gradients will arrive. */
+export function watchPasses(begin: BeginWatching): void {
+  beginWatching = begin;
+}
+
 /** Adds the gradient of `output` to the `grad` of each leaf that it depends on. */
 export function backward(output: Tensor, gradient?: Tensor | null, options?: BackwardOptions): void {
   operation('backward', () => {
     const root = requireEdge(output, 'the tensor');
-    runBackward({
-      root,
-      retainGraph: retains(options),
-      gradient: seed(output, root, gradient ?? undefined),
-      isTarget: (source) => source instanceof Leaf && source.requiresGrad && !source.tensor.isDisposed,
-      deliver: (source, total) => (source as Leaf).accumulate(total),
-    });
+    let watcher: PassWatcher | undefined;
+    const begin = (leaves: readonly Source[]): void => {
+      watcher = beginWatching?.(leaves as Leaf[]);
+    };
+    try {
+      runBackward({
+        root,
+        retainGraph: retains(options),
+        spansRanks: true,
+        gradient: seed(output, root, gradient ?? undefined),
+        isTarget: (source) => source instanceof Leaf && source.requiresGrad && !source.tensor.isDisposed,
+        begin: beginWatching && begin,
+        deliver(source, total) {
+          (source as Leaf).accumulate(total);
+          watcher?.arrive(source as Leaf);
+        },
+      });
+      watcher?.finish();
+    } finally {
+      watcher?.close();
+    }
   });
 }
 
@@ -73,6 +105,7 @@ export function gradientsOf(
   runBackward({
     root,
     retainGraph,
+    spansRanks: false,
     gradient: seed(output, root, gradient),
     isTarget: (source) => sources.includes(source),
     begin(reached: readonly Source[]) {

@@ -6,7 +6,7 @@ import { randomState, setRandomState } from '../core/random.js';
 import { scope } from '../core/scope.js';
 import type { Storage } from '../core/storage.js';
 import { mapLeaves, tensorsIn } from '../core/structure.js';
-import { type AnyTensor, Tensor, view } from '../core/tensor.js';
+import { type AnyTensor, Tensor, untrackedView, view } from '../core/tensor.js';
 import { needsGrad } from './graph.js';
 import { leafOf } from './leaf.js';
 import { isRecording, withRecording } from './mode.js';
@@ -32,6 +32,13 @@ export function isRepeatedWrite(tensor: AnyTensor): boolean {
 /** Tells the open checkpoints that a module ran, so that they can run it in the same mode again. */
 export function noteMode(module: Moded): void {
   for (const region of openRegions) region.modes.set(module, module.training);
+}
+
+/** For a small result that other ranks have a part in. A checkpoint keeps it, and its second run does not ask again. */
+export function computedOnce(compute: () => Tensor): Tensor {
+  const result = replayingRegions.at(-1)?.recall() ?? compute();
+  for (const region of openRegions) region.kept.push(untrackedView(result));
+  return result;
 }
 
 /** A tensor among a function's arguments. */
@@ -64,6 +71,8 @@ class Region implements Saver {
   readonly modes = new Map<Moded, boolean>();
   /** What the function wrote to that outlived it. */
   readonly updated = new Set<Storage>();
+  /** The results of `computedOnce`, in order. */
+  readonly kept: Tensor[] = [];
   readonly #random = randomState();
   readonly #autocast = autocastDtype();
   readonly #inputs: SavedInput[] = [];
@@ -74,6 +83,7 @@ class Region implements Saver {
   readonly #needed = new Map<number, Shape>();
   readonly #replayed = new Map<number, HeldTensor>();
   #count = 0;
+  #recalled = 0;
   #isOpen = true;
 
   constructor(
@@ -104,6 +114,14 @@ class Region implements Saver {
     }
     this.#isOpen = false;
     this.#releaseIfDone();
+  }
+
+  recall(): Tensor {
+    const cause = 'it ran a synchronised norm that it had not run before';
+    return view(
+      this.kept[this.#recalled++] ??
+        fail('AUTOGRAD', `a checkpointed function must do the same each time, but ${cause}`),
+    );
   }
 
   // A method of its own, so that the closures do not capture the tensor.
@@ -140,7 +158,7 @@ class Region implements Saver {
     for (const input of this.#inputs.splice(0)) input.saved.release();
     const held = [...this.#used.keys()];
     this.#used.clear();
-    for (const tensor of held) tensor.release();
+    for (const tensor of [...held, ...this.kept.splice(0)]) tensor.release();
   }
 
   #replay(): void {
@@ -158,6 +176,8 @@ class Region implements Saver {
     };
     const random = randomState();
     const modes = [...this.modes.keys()].map((module) => [module, module.training] as const);
+    const interrupted = openRegions.splice(0);
+    this.#recalled = 0;
     replayingRegions.push(this);
     setRandomState(this.#random);
     for (const [module, training] of this.modes) module.training = training;
@@ -165,6 +185,7 @@ class Region implements Saver {
       withAutocast(this.#autocast, () => scope(run));
     } finally {
       replayingRegions.pop();
+      openRegions.push(...interrupted);
       setRandomState(random);
       for (const [module, training] of modes) module.training = training;
     }

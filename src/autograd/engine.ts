@@ -13,8 +13,10 @@ export interface Pass {
   readonly root: Edge;
   readonly gradient: Tensor;
   readonly retainGraph: boolean;
+  /** Whether the other ranks are running the same pass, so that a rule may exchange values with them. */
+  readonly spansRanks: boolean;
   isTarget(source: Source): boolean;
-  /** Told which targets the root depends on, before any gradient is computed. */
+  /** Told which targets the root depends on, in the order of their delivery, before any gradient is computed. */
   begin?(targets: readonly Source[]): void;
   /** Gets each target's whole gradient as soon as it is known, in a scope of its own. */
   deliver(source: Source, gradient: Tensor): void;
@@ -43,6 +45,19 @@ function plan({ root, isTarget }: Pass): Plan {
     nodes.push(node);
   }
   return { nodes: nodes.reverse(), waiting };
+}
+
+/** A target is complete when the last node that uses it has run. */
+function deliveryOrder({ root, isTarget }: Pass, nodes: readonly Node[]): Source[] {
+  const targets = new Set<Source>(isTarget(root.source) ? [root.source] : []);
+  for (const { edges } of nodes) {
+    for (const edge of edges) {
+      if (edge === undefined || !isTarget(edge.source)) continue;
+      targets.delete(edge.source);
+      targets.add(edge.source);
+    }
+  }
+  return [...targets];
 }
 
 /** Before anything runs, so that a pass that cannot finish changes no gradient. */
@@ -110,21 +125,31 @@ class Run {
   }
 }
 
+let running: Pass | undefined;
+
+/** For a rule: `Pass.spansRanks` of the pass that called it. */
+export function passSpansRanks(): boolean {
+  return running?.spansRanks ?? false;
+}
+
 /** Carries a gradient from the root back to the targets. It knows no particular op. */
 export function runBackward(pass: Pass): void {
   const { nodes, waiting } = plan(pass);
   const inNode = (node: Node, body: () => void): void => renamed(`backward of ${node.name}`, body);
   for (const node of nodes) inNode(node, () => checkRunnable(node));
-  pass.begin?.([...waiting.keys()].filter(pass.isTarget));
+  pass.begin?.(deliveryOrder(pass, nodes));
   const run = new Run(pass, waiting);
   const runAll = (): void => {
     run.add(pass.root, pass.gradient);
     run.finishIfComplete(pass.root.source);
     for (const node of nodes) inNode(node, () => run.step(node));
   };
+  const outer = running;
+  running = pass;
   try {
     withRecording(false, () => withAutocast(undefined, runAll));
   } finally {
+    running = outer;
     run.dropAll();
   }
 }

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { addon } from '../native/binding.js';
 import { findCudaModule } from '../native/loader.js';
-import { describe, fail, named } from './errors.js';
+import { describe, fail, named, warn } from './errors.js';
 
 export type Device = 'cpu' | 'cuda' | `cuda:${number}`;
 
@@ -75,10 +75,9 @@ function automaticDevice(): Device {
   if (!['/proc/driver/nvidia', '/dev/nvidiactl', '/dev/dxg'].some(existsSync)) return 'cpu';
   const { usable, complaints } = availableGpus();
   if (usable.length === 0 && process.env.CUDA_VISIBLE_DEVICES !== '') {
-    process.emitWarning(
+    warn(
       `This machine has a GPU driver, but halfcore is using the CPU: ${complaints.join('; ')}. ` +
         'Set HALFCORE_DEVICE=cpu to choose that.',
-      'HalfcoreWarning',
     );
   }
   return usable[0] ?? 'cpu';

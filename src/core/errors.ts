@@ -29,6 +29,11 @@ export function fail(code: ErrorCode, message: string): never {
   throw new HalfcoreError(code, currentName === undefined ? message : `${currentName}: ${message}`);
 }
 
+/** Emits a process warning at once. `process.emitWarning` waits for the event loop, which training may never reach. */
+export function warn(message: string): void {
+  process.emit('warning', Object.assign(new Error(message), { name: 'HalfcoreWarning' }));
+}
+
 /** Turns the addon's errors into ours, and passes any other through. */
 export function translateError(error: unknown, name = currentName): unknown {
   if (!(error instanceof Error && 'halfcoreCode' in error)) return error;

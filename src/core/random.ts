@@ -14,6 +14,25 @@ export interface RandomState {
 
 let state: RandomState = { seed: BigInt(Math.floor(Math.random() * 2 ** 53)), counter: 0 };
 
+/** Mixed into the seed of every draw. It is no part of the state, so a rank can resume from another's. */
+let rankKey = 0n;
+
+/** Gives this rank numbers of its own, whatever the seed. Rank 0 keeps those of a single process. */
+export function separateStream(rank: number): void {
+  rankKey = BigInt.asUintN(64, BigInt(rank) * 0x9e3779b97f4a7c15n);
+}
+
+/** Runs `body` on numbers that are the same on every rank, and leaves the stream as it was. */
+export function withCommonStream<T>(start: RandomState, body: () => T): T {
+  const outer = { state, rankKey };
+  [state, rankKey] = [start, 0n];
+  try {
+    return body();
+  } finally {
+    ({ state, rankKey } = outer);
+  }
+}
+
 export function randomState(): RandomState {
   return state;
 }
@@ -36,7 +55,8 @@ export function draw<D extends DType>(
   probability = 0,
 ): Tensor<D> {
   const out = empty(layout, dtype, device);
-  if (out.numel > 0) generate(kind, out, out.numel, { ...state, probability });
+  if (out.numel > 0)
+    generate(kind, out, out.numel, { seed: state.seed ^ rankKey, counter: state.counter, probability });
   state = { seed: state.seed, counter: state.counter + Math.ceil(out.numel / 4) };
   return out;
 }

@@ -17,9 +17,17 @@ export function synchronize(): void {
   });
 }
 
+let hasChosenThreads = Boolean(process.env.HALFCORE_THREADS);
+
 /** Sets how many threads the CPU backend uses. The default is `HALFCORE_THREADS`, or the cores that the process may use. */
 export function setNumThreads(count: number): void {
   named('setNumThreads', () => addon.setThreads(checkInteger(count, 'the thread count', 1, 1024)));
+  hasChosenThreads = true;
+}
+
+/** Divides the default thread count among processes that have the same cores. */
+export function shareThreads(processes: number): void {
+  if (!hasChosenThreads) addon.setThreads(Math.max(1, Math.floor(addon.threads() / processes)));
 }
 
 export function memoryStats(device?: Device): MemoryStats {

@@ -6,7 +6,9 @@ import { type RandomState, randomState, setRandomState } from '../core/random.js
 import { dispose, operation } from '../core/scope.js';
 import { mapLeaves } from '../core/structure.js';
 import { type AnyTensor, Tensor } from '../core/tensor.js';
-import { checkPath, type Path, type Reader, withReader, writeAtomically } from './files.js';
+import { gatherJson, onFirstRank } from '../dist/exchange.js';
+import { joinedWorld } from '../dist/world.js';
+import { checkPath, type Path, type Reader, withReader, writeAtomically, writeAtomicallyNow } from './files.js';
 import { readHeader } from './header.js';
 import { encodeFile, readTensors } from './safetensors.js';
 import { decodeTree, encodeTree } from './state-tree.js';
@@ -39,7 +41,23 @@ function checkObjects(objects: Readonly<Record<string, Stateful>>): [string, Sta
   return entries;
 }
 
-/** Saves each object's state, the random state, and JSON `extra` in one safetensors file, atomically and as of this call. */
+function encodeCheckpoint(objects: Readonly<Record<string, Stateful>>, extra: unknown): () => Uint8Array[] {
+  const tensors = new Map<string, AnyTensor>();
+  const states = checkObjects(objects).map(([name, object]) => [name, encodeTree(object.stateDict(), name, tensors)]);
+  const { seed, counter } = randomState();
+  const contents = JSON.stringify({
+    objects: Object.fromEntries(states),
+    extra: extra === undefined ? undefined : encodeTree(extra, 'extra'),
+    random: gatherJson('io.saveCheckpoint', { seed: String(seed), counter }),
+  });
+  return () =>
+    encodeFile(Object.fromEntries(tensors), { [versionKey]: String(formatVersion), [contentsKey]: contents });
+}
+
+/**
+ * Saves each object's state, the random state, and JSON `extra` in one safetensors file, atomically and as of this call.
+ * Under `dist` every rank calls it, and rank 0 writes its own objects with all the ranks' random states.
+ */
 export async function saveCheckpoint(
   path: Path,
   objects: Readonly<Record<string, Stateful>>,
@@ -48,17 +66,13 @@ export async function saveCheckpoint(
   const op = 'io.saveCheckpoint';
   const target = named(op, () => checkPath(path));
   const chunks = operation(op, () => {
-    const { extra } = checkOptions(options, ['extra']);
-    const tensors = new Map<string, AnyTensor>();
-    const states = checkObjects(objects).map(([name, object]) => [name, encodeTree(object.stateDict(), name, tensors)]);
-    const contents = JSON.stringify({
-      objects: Object.fromEntries(states),
-      random: [randomState()].map(({ seed, counter }) => ({ seed: String(seed), counter })),
-      extra: extra === undefined ? undefined : encodeTree(extra, 'extra'),
-    });
-    return encodeFile(Object.fromEntries(tensors), { [versionKey]: String(formatVersion), [contentsKey]: contents });
+    const readOut = encodeCheckpoint(objects, checkOptions(options, ['extra']).extra);
+    if (joinedWorld() === undefined) return readOut();
+    // After an await, the ranks could not know which of their next collectives would come first.
+    onFirstRank(`the end of ${op}`, () => writeAtomicallyNow(op, target, readOut()));
+    return undefined;
   });
-  await writeAtomically(op, target, chunks);
+  if (chunks !== undefined) await writeAtomically(op, target, chunks);
 }
 
 function parseContents(metadata: Record<string, string>, { refuse }: Reader): Contents {
@@ -134,6 +148,7 @@ export async function loadCheckpoint<Extra = unknown>(
   });
   // The loaded tensors are left to the garbage collector, as an object of the user's may keep its own.
   loadAll(op, loads);
-  setRandomState(random[0] as RandomState);
+  // A rank that the saved job did not have still draws numbers of its own from rank 0's state.
+  setRandomState(random[joinedWorld()?.rank ?? 0] ?? (random[0] as RandomState));
   return extra as Extra;
 }

@@ -1,5 +1,16 @@
 // File access whose failures are HalfcoreErrors, and saves that are atomic.
 import { randomUUID } from 'node:crypto';
+import {
+  closeSync,
+  fchmodSync,
+  fsyncSync,
+  openSync,
+  realpathSync,
+  renameSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from 'node:fs';
 import { type FileHandle, open, realpath, rename, rm, stat } from 'node:fs/promises';
 import { basename, dirname, join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -53,12 +64,16 @@ export async function withReader<T>(op: string, path: string, use: (reader: Read
   }
 }
 
+function temporaryBeside(target: string): string {
+  return join(dirname(target), `.${basename(target).slice(0, 48)}.${randomUUID().slice(0, 8)}.tmp`);
+}
+
 async function replaceFile(path: string, chunks: readonly Uint8Array[]): Promise<void> {
   // Through a symbolic link, and with the old file's permissions, as a plain write would.
   const target = await realpath(path).catch(() => path);
   const previous = await stat(target).catch(() => undefined);
   if (previous !== undefined && !previous.isFile()) throw new Error('it is not a regular file');
-  const temporary = join(dirname(target), `.${basename(target).slice(0, 48)}.${randomUUID().slice(0, 8)}.tmp`);
+  const temporary = temporaryBeside(target);
   const file = await open(temporary, 'wx');
   try {
     try {
@@ -88,5 +103,27 @@ export async function writeAtomically(op: string, path: string, chunks: readonly
     throw fileError(op, 'write', path, error);
   } finally {
     if (lastWrites.get(path) === writing) lastWrites.delete(path);
+  }
+}
+
+/** As `writeAtomically`, for a caller that nothing may overtake. */
+export function writeAtomicallyNow(op: string, path: string, chunks: readonly Uint8Array[]): void {
+  try {
+    const previous = statSync(path, { throwIfNoEntry: false });
+    if (previous !== undefined && !previous.isFile()) throw new Error('it is not a regular file');
+    const target = previous === undefined ? path : realpathSync(path);
+    const temporary = temporaryBeside(target);
+    const file = openSync(temporary, 'wx');
+    try {
+      if (previous !== undefined) fchmodSync(file, previous.mode);
+      for (const chunk of chunks) writeFileSync(file, chunk);
+      fsyncSync(file);
+      renameSync(temporary, target);
+    } finally {
+      closeSync(file);
+      rmSync(temporary, { force: true });
+    }
+  } catch (error) {
+    throw fileError(op, 'write', path, error);
   }
 }

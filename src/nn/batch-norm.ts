@@ -41,6 +41,8 @@ export abstract class BatchNorm extends Module {
   frozen = false;
   /** @internal Set when the statistics span the ranks' batches. */
   gatherRanks: GatherRanks | undefined;
+  /** @internal How often `forward` has moved the running statistics, known without asking the device. */
+  updates = 0;
   readonly #name: string;
 
   protected constructor(name: 'BatchNorm1d' | 'BatchNorm2d', channels: number, options?: BatchNormLayerOptions) {
@@ -109,7 +111,9 @@ export abstract class BatchNorm extends Module {
   }
 
   #counted(output: Tensor): Tensor {
-    if (this.#learns && !isReplaying()) mapInto(this.numBatchesTracked, 'add', [this.numBatchesTracked, 1]);
+    if (!this.#learns || isReplaying()) return output;
+    this.updates++;
+    mapInto(this.numBatchesTracked, 'add', [this.numBatchesTracked, 1]);
     return output;
   }
 }

@@ -1,4 +1,5 @@
-import { isReplaying } from '../autograd/checkpoint.js';
+import { computedOnce, isReplaying } from '../autograd/checkpoint.js';
+import { passSpansRanks } from '../autograd/engine.js';
 import { needsGrad, type Rule, record, type Want } from '../autograd/graph.js';
 import { arranged, floatVector, narrowed, reshaped } from '../core/arrange.js';
 import {
@@ -37,8 +38,11 @@ export interface BatchNormOptions {
   activation?: Activation;
 }
 
-/** Stacks every rank's [1, ...] float32 tensor along dim 0, so that statistics can span the ranks' batches. */
-export type GatherRanks = (local: Tensor) => Tensor;
+/**
+ * Stacks every rank's [1, ...] float32 tensor along dim 0, so that statistics can span the ranks' batches. Forward also
+ * says how many `values` a channel has on this rank.
+ */
+export type GatherRanks = (local: Tensor, values?: number) => Tensor;
 
 interface Saved {
   rows: number;
@@ -61,12 +65,15 @@ function channelVector(x: Tensor): Tensor {
   return empty(Layout.dense([x.size(1)]), 'float32', x.device);
 }
 
-/** The two sums over all ranks, scaled for a kernel that divides by this rank's rows. */
+/**
+ * The two sums over all ranks, scaled for a kernel that divides by this rank's rows. Under `grad`, the other ranks' sums
+ * are zero, as their outputs are no part of what is being differentiated.
+ */
 function sumsAcrossRanks(gatherRanks: GatherRanks, moments: Tensor, local: Tensor[], rows: number): Tensor[] {
   const channels = moments.size(2);
   const both = empty(Layout.dense([1, 2, channels]), 'float32', moments.device);
   for (const [index, sums] of local.entries()) copyInto(narrowed(both, 1, index, 1), sums);
-  const totals = reduce('sum', gatherRanks(both), [0], 'float32', { scale: rows });
+  const totals = reduce('sum', passSpansRanks() ? gatherRanks(both) : both, [0], 'float32', { scale: rows });
   const count = reduce('sum', narrowed(moments, 1, 0, 1), [0], 'float32');
   return [0, 1].map((index) => reshaped(map('div', 'float32', [narrowed(totals, 1, index, 1), count]), [channels]));
 }
@@ -149,7 +156,7 @@ export function normalise(
   const inputs = [input, given.weight, given.bias, given.residual];
   const running = training && isReplaying() ? [] : [given.runningMean, given.runningVar];
   const [runningMean, runningVar] = running.map((vector) => vector && arranged(vector, 'float32'));
-  const moments = gatherRanks ? gatherRanks(known ?? localMoments(x)) : known;
+  const moments = gatherRanks ? computedOnce(() => gatherRanks(known ?? localMoments(x), rows)) : known;
   // One bit an element is all that a ReLU's backward needs of the residual.
   const masks =
     residual !== undefined && activation.kind !== 'none' && activation.kind !== 'silu' && inputs.some(needsGrad);

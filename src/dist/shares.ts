@@ -1,0 +1,84 @@
+// The things that a backward pass averages over the ranks.
+import type { Leaf } from '../autograd/leaf.js';
+import type { FloatType } from '../core/dtype.js';
+import { copyInto } from '../core/map.js';
+import type { Tensor } from '../core/tensor.js';
+import type { BatchNorm } from '../nn/batch-norm.js';
+
+export interface Share {
+  /** Gives the shape, the order in memory and the device. */
+  readonly model: Tensor;
+  /** The dtype that it travels in. */
+  readonly wireDtype: FloatType;
+  /** Whether this rank has changed it since it was last averaged. */
+  readonly isDue: boolean;
+  /** This rank's value. None counts as zeros. */
+  readonly value: Tensor | undefined;
+  store(mean: Tensor): void;
+}
+
+function overwrite(target: Tensor, source: Tensor): void {
+  copyInto(target, source);
+  target.storage.markWritten();
+}
+
+export class GradientShare implements Share {
+  /** A gradient from before `replicate` is this rank's own. */
+  hasChanged = true;
+
+  constructor(
+    readonly leaf: Leaf,
+    readonly wireDtype: FloatType,
+  ) {}
+
+  get model(): Tensor {
+    return this.leaf.tensor;
+  }
+
+  get isDue(): boolean {
+    return this.hasChanged && this.value !== undefined;
+  }
+
+  get value(): Tensor | undefined {
+    return this.leaf.gradient;
+  }
+
+  store(mean: Tensor): void {
+    if (this.value === undefined) this.leaf.replaceGradient(mean);
+    else overwrite(this.value, mean);
+    this.hasChanged = false;
+  }
+}
+
+/**
+ * A running statistic of a norm that sees only its own rank's batch. Averaging it keeps the replicas equal, so that all
+ * evaluate alike and one checkpoint speaks for all.
+ */
+export class StatisticShare implements Share {
+  readonly wireDtype = 'float32';
+  #averagedAt: number;
+
+  constructor(
+    readonly norm: BatchNorm,
+    readonly field: 'runningMean' | 'runningVar',
+  ) {
+    this.#averagedAt = norm.updates;
+  }
+
+  get model(): Tensor {
+    return this.norm[this.field];
+  }
+
+  get isDue(): boolean {
+    return this.norm.updates !== this.#averagedAt;
+  }
+
+  get value(): Tensor {
+    return this.model;
+  }
+
+  store(mean: Tensor): void {
+    overwrite(this.model, mean);
+    this.#averagedAt = this.norm.updates;
+  }
+}
