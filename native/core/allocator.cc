@@ -4,10 +4,24 @@
 #include <bit>
 #include <cstdio>
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
+
 #include "core/error.h"
 
 namespace halfcore {
 namespace {
+
+// Shows AddressSanitizer which of a block's bytes are in use, which the cache and the size classes would hide from it.
+void markInUse([[maybe_unused]] const Backend& backend, [[maybe_unused]] void* block, [[maybe_unused]] size_t size,
+               [[maybe_unused]] size_t used) {
+#ifdef __SANITIZE_ADDRESS__
+  if (backend.info().architecture.starts_with("sm_")) return;
+  ASAN_POISON_MEMORY_REGION(block, size);
+  ASAN_UNPOISON_MEMORY_REGION(block, used);
+#endif
+}
 
 std::string describeBytes(size_t bytes) {
   char text[64];
@@ -43,6 +57,7 @@ void* CachingAllocator::acquire(size_t bytes) {
     throwOutOfMemory(bytes);
   }
 
+  markInUse(backend_, data, size, bytes);
   highestMark_ = std::max(highestMark_, mark_);
   liveBlockBytes_ += size;
   stats_.liveBytes += bytes;
@@ -52,6 +67,7 @@ void* CachingAllocator::acquire(size_t bytes) {
 
 void CachingAllocator::recycle(void* data, size_t bytes) {
   const size_t size = sizeClassOf(bytes);
+  markInUse(backend_, data, size, 0);
   liveBlockBytes_ -= size;
   stats_.liveBytes -= bytes;
   stats_.cachedBytes += size;
@@ -63,6 +79,7 @@ void CachingAllocator::trimCache(size_t bytes) {
   while (stats_.cachedBytes > bytes) {
     const auto age = [](const auto& entry) { return entry.second.empty() ? UINT64_MAX : entry.second.front().freedAt; };
     auto& [size, blocks] = *std::ranges::min_element(cache_, {}, age);
+    markInUse(backend_, blocks.front().data, size, size);
     backend_.release(blocks.front().data, size);
     blocks.pop_front();
     stats_.cachedBytes -= size;
