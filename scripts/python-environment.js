@@ -6,7 +6,15 @@ import { fileURLToPath } from 'node:url';
 const FOLDER = fileURLToPath(new URL('../.cache/python', import.meta.url));
 
 // scikit-image is here for its sample photos.
-const PACKAGES = ['torch==2.14.1', 'torchvision==0.29.1', 'safetensors', 'numpy', 'packaging', 'scikit-image'];
+const PACKAGES = [
+  'torch==2.14.1',
+  'torchvision==0.29.1',
+  'safetensors',
+  'numpy',
+  'packaging',
+  'scikit-image',
+  'pycocotools',
+];
 
 /**
  * Makes the environment that holds PyTorch, unless it is up to date. `PYTHON` chooses the interpreter to make it from.

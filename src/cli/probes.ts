@@ -80,6 +80,11 @@ const RUNS: Record<string, Probe['run']> = {
   'conv depthwise': (inputs) => [
     hc.conv2d(inputs.variable(2, 40, 14, 15), inputs.variable(40, 1, 3, 3), { padding: 1, groups: 40 }),
   ],
+  'conv with norm': (inputs) => {
+    // Small whole numbers, so that the convolution's result is not rounded before the norm.
+    const [x, weight] = [inputs.constant(3, 32, 9, 10).sign(), inputs.constant(40, 32, 3, 3).sign()];
+    return [hc.convBatchNorm(x, weight, { padding: 1 }, { training: true, activation: 'silu' })];
+  },
   'batch norm': normalised,
   nms: (inputs) => [hc.nms(inputs.boxes(1500), inputs.constant(1500), { classes: inputs.indices(3, 1500) })],
   'box overlap': (inputs) => [hc.boxIou(inputs.boxes(50), inputs.boxes(70))],

@@ -1,0 +1,63 @@
+// The API reference, and the snapshot of declarations that makes a break visible.
+import { publicDeclarations, withoutComments } from './declarations.js';
+
+/** Headings, each with the source files whose exports it lists. The first match wins. */
+const SECTIONS = /** @type {const} */ ([
+  ['Tensor', /^(core\/(tensor|dtype)|ops\/(methods|convert))/],
+  ['Creation', /^(ops\/creation|core\/random)/],
+  ['Matmul, convolution, batch norm and boxes', /^ops\/(matmul|conv|window|batch-norm|boxes)/],
+  ['Elementwise', /^ops\/(unary|binary|logic)/],
+  ['Activations', /^ops\/(activations|softmax)/],
+  ['Reductions and order', /^ops\/(reductions|order)/],
+  ['Shape and indexing', /^ops\/(views|rearrange|indexing)/],
+  ['Images', /^ops\/resample/],
+  ['Losses', /^ops\/losses/],
+  ['Autograd', /^autograd\//],
+  ['nn', /^nn\//],
+  ['optim', /^optim\//],
+  ['amp', /^amp\//],
+  ['io', /^io\//],
+  ['dist', /^dist\//],
+  ['Devices, memory and errors', /^(core|native)\//],
+]);
+
+/** @type {(title: string, text: string) => string} */
+function entry(title, text) {
+  const [comment = ''] = text.match(/^\/\*\*[\s\S]*?\*\/\n/) ?? [];
+  const prose = comment.replace(/^\/\*\*\s*|\s*\*\/\n$/g, '').replace(/^ ?\* ?/gm, '');
+  const code = text.slice(comment.length).replace(/^( {4})+/gm, (indent) => indent.slice(indent.length / 2));
+  return [`### ${title}`, prose, `\`\`\`ts declaration\n${code}\n\`\`\``].filter(Boolean).join('\n\n');
+}
+
+export function apiReference() {
+  const { exported, supporting } = publicDeclarations();
+  /** @type {Map<string, string[]>} */
+  const sections = new Map(SECTIONS.map(([heading]) => [heading, []]));
+  for (const [name, { file, text }] of exported) {
+    const [heading] = SECTIONS.find(([, files]) => files.test(file)) ?? [];
+    if (heading === undefined) throw new Error(`No section of the reference takes ${file}`);
+    sections.get(heading)?.push(entry(name, text));
+  }
+  sections.set(
+    'Types that are not exported',
+    supporting.map(({ name, text }) => entry(name, text)),
+  );
+  const filled = [...sections].filter(([, entries]) => entries.length > 0);
+  const anchorOf = (/** @type {string} */ heading) => heading.toLowerCase().replaceAll(',', '').replaceAll(' ', '-');
+  const blocks = [
+    '# API reference',
+    '`npm run docs` makes this page from the doc comments in `src/`.',
+    "Everything is under `import * as hc from 'halfcore'`. An op that takes a tensor first is also a method: `hc.add(a, b)` is\n" +
+      "`a.add(b)`. Where nothing is said, behaviour and defaults are PyTorch's. An unknown option is an error.",
+    filled.map(([heading]) => `- [${heading}](#${anchorOf(heading)})`).join('\n'),
+    ...filled.flatMap(([heading, entries]) => [`## ${heading}`, ...entries]),
+  ];
+  return `${blocks.join('\n\n')}\n`;
+}
+
+/** Without comments and in a fixed order, so that it changes only when the API does. */
+export function apiSnapshot() {
+  const { exported, supporting } = publicDeclarations();
+  const exports = [...exported].map(([name, { text }]) => `// ${name}\n${withoutComments(text)}`).sort();
+  return `${[...exports, '// Not exported', ...supporting.map(({ text }) => withoutComments(text))].join('\n')}\n`;
+}

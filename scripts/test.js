@@ -1,0 +1,136 @@
+// Builds what is missing, then runs the suite on everything that this machine has, and says what it left out.
+import { spawnSync } from 'node:child_process';
+import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { parseArgs } from 'node:util';
+import { attempt, findProgram, packageProgram, root } from './commands.js';
+import { buildAddon, buildCuda, buildDist, buildPrograms, findNvcc, installPackages } from './targets.js';
+
+const USAGE = `Usage: npm test -- [--require-all] [words from the names of the runs to make]
+
+  --require-all  Fails if anything is left out that installing a program would let it run`;
+
+const KERNEL_FOLDERS = ['ops', 'cases'];
+const DEVICE_FOLDERS = [
+  ...KERNEL_FOLDERS,
+  'autograd',
+  'nn',
+  'optim',
+  'amp',
+  'io',
+  'memory',
+  'misuse',
+  'stress',
+  'cli',
+  'models',
+];
+/** Each of these has a run, or a command, of its own. */
+const OTHER_FOLDERS = ['cpu', 'cuda', 'simulator', 'dist', 'pytorch'];
+
+/**
+ * One vitest process, which tests one device.
+ * @typedef {object} Run
+ * @property {string} name
+ * @property {string[]} folders
+ * @property {Record<string, string>} env
+ * @property {string | false} [lacksProgram] Why it cannot run, if an install would mend that.
+ * @property {string | false} [lacksHardware]
+ */
+
+/** @param {Record<string, string>} env */
+function environmentWith(env) {
+  const { HALFCORE_SIM, HALFCORE_CPU, HALFCORE_DEVICE, ...inherited } = process.env;
+  return { ...inherited, ...env };
+}
+
+/** @param {Record<string, string>} env */
+function machineReport(env) {
+  const args = [join(root, 'dist/cli/main.js'), 'info', '--json'];
+  return JSON.parse(spawnSync(process.execPath, args, { env: environmentWith(env), encoding: 'utf8' }).stdout);
+}
+
+/** @returns {Run[]} */
+function planRuns() {
+  const onCpu = { HALFCORE_DEVICE: 'cpu' };
+  const quick = { HALFCORE_SUITE: 'quick' };
+  const { cpu, gpus, cudaProblems, error } = machineReport(onCpu);
+  if (error !== undefined) throw new Error(error);
+  const lacking = (/** @type {string} */ name) => findProgram(name) === undefined && `${name} is not on the PATH`;
+  const lacksSimulator = findNvcc() === undefined ? lacking('nvcc') : lacking('cmake');
+  const folders = readdirSync(join(root, 'test')).filter((folder) => !OTHER_FOLDERS.includes(folder));
+  const narrowerSets = ['avx512', 'avx2', 'portable'].filter((set) => set !== cpu.instructionSet);
+  return [
+    { name: `cpu ${cpu.instructionSet}`, folders, env: onCpu },
+    ...narrowerSets.map((set) => ({
+      name: `cpu ${set}`,
+      folders: KERNEL_FOLDERS,
+      env: { ...onCpu, ...quick, HALFCORE_CPU: set },
+      lacksHardware: machineReport({ ...onCpu, HALFCORE_CPU: set }).error,
+    })),
+    { name: 'cpu build', folders: ['cpu'], env: onCpu, lacksProgram: lacking('qemu-x86_64') },
+    { name: 'ranks', folders: ['dist'], env: onCpu, lacksProgram: lacking('mpirun') || lacksSimulator },
+    { name: 'simulator checks', folders: ['simulator', 'cuda'], env: onCpu, lacksProgram: lacksSimulator },
+    ...['sm_90', 'sm_75', 'sm_80', 'sm_86', 'sm_120'].map((profile) => ({
+      name: `simulator ${profile}`,
+      folders: profile === 'sm_90' ? DEVICE_FOLDERS : KERNEL_FOLDERS,
+      env: { ...quick, HALFCORE_SIM: profile },
+      lacksProgram: lacksSimulator,
+    })),
+    {
+      name: 'gpu',
+      folders: DEVICE_FOLDERS,
+      env: { HALFCORE_DEVICE: 'cuda' },
+      lacksHardware: gpus.length === 0 && cudaProblems.join('; '),
+    },
+  ];
+}
+
+/** @param {Run} run */
+function execute({ folders, env }) {
+  const scratch = mkdtempSync(join(tmpdir(), 'halfcore-test-'));
+  const report = join(scratch, 'report.json');
+  const reporters = ['--reporter=minimal', '--reporter=json', `--outputFile.json=${report}`];
+  const args = ['run', ...reporters, '--maxWorkers=100%', ...folders.map((folder) => `test/${folder}/`)];
+  const succeeded = attempt(packageProgram('vitest'), args, { env: environmentWith(env) });
+  const { numPassedTests = 0, numFailedTests = 0 } = existsSync(report) ? JSON.parse(readFileSync(report, 'utf8')) : {};
+  rmSync(scratch, { recursive: true });
+  // A crash, or a file that does not load, fails no single test.
+  return { passed: numPassedTests, failed: succeeded ? 0 : Math.max(1, numFailedTests) };
+}
+
+const options = /** @type {const} */ ({ 'require-all': { type: 'boolean' }, help: { type: 'boolean' } });
+const { values, positionals } = parseArgs({ options, allowPositionals: true });
+if (values.help) {
+  console.log(USAGE);
+  process.exit(0);
+}
+installPackages();
+buildDist();
+buildPrograms();
+buildAddon();
+buildCuda();
+
+const planned = planRuns();
+const runs = planned.filter(({ name }) => positionals.length === 0 || positionals.some((word) => name.includes(word)));
+if (runs.length === 0) {
+  console.error(`No run matches. They are: ${planned.map(({ name }) => name).join(', ')}.`);
+  process.exit(2);
+}
+const totals = { passed: 0, failed: 0 };
+const summary = runs.map((run) => {
+  const label = run.name.padEnd(18);
+  if (run.lacksProgram && values['require-all']) {
+    totals.failed++;
+    return `${label}FAILED to run: ${run.lacksProgram}`;
+  }
+  if (run.lacksProgram || run.lacksHardware) return `${label}left out: ${run.lacksProgram || run.lacksHardware}`;
+  console.log(`\n== ${run.name}`);
+  const startedAt = performance.now();
+  const { passed, failed } = execute(run);
+  totals.passed += passed;
+  totals.failed += failed;
+  return `${label}${failed > 0 ? `FAILED ${failed}` : 'ok'}: ${passed} tests in ${Math.round((performance.now() - startedAt) / 1000)} s`;
+});
+console.log(`\n${summary.join('\n')}\n\n${totals.passed} passed, ${totals.failed} failed`);
+process.exitCode = totals.failed > 0 ? 1 : 0;
