@@ -1,0 +1,169 @@
+#include "cuda/backend.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "cuda/cards.h"
+#include "cuda/check.h"
+#include "cuda/kernels/kernels.h"
+#include "cuda/pinned_pool.h"
+
+namespace halfcore::cuda {
+namespace {
+
+// The block holds an IndexFault, then the bytes.
+class QueuedRead final : public PendingRead {
+ public:
+  QueuedRead(Context& context, PinnedPool& pool, const void* source, size_t bytes)
+      : ordinal_(context.ordinal()), block_(pool.borrow(kHeaderBytes + bytes)) {
+    hasFaultRecord_ = context.collectIndexFault(faultRecord());
+    check(cudaMemcpyAsync(block_->data + kHeaderBytes, source, bytes, cudaMemcpyDeviceToHost, context.stream()),
+          "copy to the host");
+    check(cudaEventRecord(block_->lastUse, context.stream()), "record an event");
+  }
+
+  const void* wait() override {
+    check(cudaSetDevice(ordinal_), "select the device");
+    check(cudaEventSynchronize(block_->lastUse), "finish earlier work");
+    if (hasFaultRecord_) faultRecord()->throwIfRaised();
+    return block_->data + kHeaderBytes;
+  }
+
+ private:
+  static constexpr size_t kHeaderBytes = 64;
+  static_assert(sizeof(IndexFault) <= kHeaderBytes);
+
+  IndexFault* faultRecord() const { return reinterpret_cast<IndexFault*>(block_->data); }
+
+  int ordinal_;
+  PinnedPool::Loan block_;
+  bool hasFaultRecord_ = false;
+};
+
+class CudaBackend final : public Backend {
+ public:
+  CudaBackend(int ordinal, DeviceTraits traits, DeviceInfo info, Host& host)
+      : info_(std::move(info)), context_(ordinal, traits, host) {}
+
+  ~CudaBackend() override {
+    if (!context_.reactivate()) return;
+    for (cudaEvent_t event : {timerStart_, timerStop_}) {
+      if (event != nullptr) cudaEventDestroy(event);
+    }
+  }
+
+  DeviceInfo info() const override { return info_; }
+
+  void* allocate(size_t bytes) override {
+    context_.activate();
+    void* data = nullptr;
+    const cudaError_t status = cudaMalloc(&data, bytes);
+    if (status == cudaErrorMemoryAllocation) {
+      cudaGetLastError();
+      return nullptr;
+    }
+    check(status, "allocate memory");
+    return data;
+  }
+
+  // cudaFree waits for the kernels that still use the memory.
+  void release(void* data, size_t) noexcept override {
+    if (context_.reactivate()) cudaFree(data);
+  }
+
+  void upload(void* target, const void* source, size_t bytes) override {
+    cudaStream_t stream = active().stream();
+    for (size_t done = 0; done < bytes; done += PinnedPool::kLargestCachedBlock) {
+      const size_t piece = std::min(bytes - done, PinnedPool::kLargestCachedBlock);
+      const PinnedPool::Loan block = pinned_->borrow(piece);
+      std::memcpy(block->data, static_cast<const std::byte*>(source) + done, piece);
+      check(cudaMemcpyAsync(static_cast<std::byte*>(target) + done, block->data, piece, cudaMemcpyHostToDevice, stream),
+            "copy to the device");
+      check(cudaEventRecord(block->lastUse, stream), "record an event");
+    }
+  }
+
+  void download(void* target, const void* source, size_t bytes) override {
+    check(cudaMemcpyAsync(target, source, bytes, cudaMemcpyDeviceToHost, active().stream()), "copy to the host");
+    synchronize();
+  }
+
+  std::unique_ptr<PendingRead> beginRead(const void* source, size_t bytes) override {
+    return std::make_unique<QueuedRead>(active(), *pinned_, source, bytes);
+  }
+
+  void fillBytes(void* target, uint8_t value, size_t bytes) override {
+    check(cudaMemsetAsync(target, value, bytes, active().stream()), "fill memory");
+  }
+
+  void synchronize() override {
+    if (context_.stream() == nullptr) return;
+    IndexFault fault{};
+    active().collectIndexFault(&fault);
+    check(cudaStreamSynchronize(context_.stream()), "finish earlier work");
+    fault.throwIfRaised();
+  }
+
+  void startTimer() override { record(timerStart_); }
+
+  double elapsedMilliseconds() override {
+    if (timerStart_ == nullptr) throw Error(Error::Code::Argument, "the timer was never started");
+    record(timerStop_);
+    check(cudaEventSynchronize(timerStop_), "finish earlier work");
+    float milliseconds = 0;
+    check(cudaEventElapsedTime(&milliseconds, timerStart_, timerStop_), "read the timer");
+    return milliseconds;
+  }
+
+  double runPeakLoop(DType dtype, int64_t iterations) override {
+    return cuda::runPeakLoop(active(), dtype, iterations);
+  }
+
+  void map(const MapParams& params) override { cuda::map(active(), params); }
+  void generate(const GenerateParams& params) override { cuda::generate(active(), params); }
+  void reduce(const ReduceParams& params) override { cuda::reduce(active(), params); }
+  void softmax(const SoftmaxParams& params) override { cuda::softmax(active(), params); }
+  void scan(const ScanParams& params) override { cuda::scan(active(), params); }
+  void sort(const SortParams& params) override { cuda::sort(active(), params); }
+  void gather(const GatherParams& params) override { cuda::gather(active(), params); }
+  void scatter(const ScatterParams& params) override { cuda::scatter(active(), params); }
+  void resample(const ResampleParams& params) override { cuda::resample(active(), params); }
+  void matmul(const MatmulParams& params) override { cuda::matmul(active(), params); }
+  void conv(const ConvParams& params) override { cuda::conv(active(), params); }
+  void normMoments(const NormMomentsParams& params) override { cuda::normMoments(active(), params); }
+  void normForward(const NormForwardParams& params) override { cuda::normForward(active(), params); }
+  void normBackward(const NormBackwardParams& params) override { cuda::normBackward(active(), params); }
+  void nms(const NmsParams& params) override { cuda::nms(active(), params); }
+  void boxIou(const BoxIouParams& params) override { cuda::boxIou(active(), params); }
+  void update(const UpdateParams& params) override { cuda::update(active(), params); }
+  void rescale(const RescaleParams& params) override { cuda::rescale(active(), params); }
+  void totalNorm(const TotalNormParams& params) override { cuda::totalNorm(active(), params); }
+
+ private:
+  Context& active() {
+    context_.activate();
+    return context_;
+  }
+
+  void record(cudaEvent_t& event) {
+    context_.activate();
+    if (event == nullptr) check(cudaEventCreateWithFlags(&event, cudaEventDefault), "create an event");
+    check(cudaEventRecord(event, context_.stream()), "record an event");
+  }
+
+  DeviceInfo info_;
+  Context context_;
+  std::shared_ptr<PinnedPool> pinned_ = std::make_shared<PinnedPool>();
+  cudaEvent_t timerStart_ = nullptr;
+  cudaEvent_t timerStop_ = nullptr;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> createBackend(int ordinal, Host& host, bool simulated) {
+  Card card = describeCard(ordinal);
+  return std::make_unique<CudaBackend>(ordinal, card.traits,
+                                       DeviceInfo{std::move(card.name), std::move(card.architecture), simulated}, host);
+}
+
+}  // namespace halfcore::cuda

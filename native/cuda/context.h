@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <type_traits>
+#include <vector>
+
+#include "core/host.h"
+#include "cuda/device_traits.h"
+#include "cuda/index_fault.h"
+
+namespace halfcore::cuda {
+
+constexpr int kWarpSize = 32;
+constexpr int kBlockThreads = 256;  // Of every kernel that has no reason to differ.
+
+struct LaunchShape {
+  int64_t blocks;  // Grids have one dimension, since the other two end at 65,535.
+  int threads = kBlockThreads;
+  int sharedBytes = 0;
+  int clusterSize = 1;
+};
+
+// What a kernel family needs of its backend: the card, the stream and scratch memory.
+class Context {
+ public:
+  Context(int ordinal, DeviceTraits traits, Host& host) : ordinal_(ordinal), traits_(traits), host_(host) {}
+  ~Context();
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
+
+  // Makes the card current on this thread. The first call creates the stream.
+  void activate();
+  // Returns false, and creates nothing, if the card was never used or the runtime has shut down.
+  bool reactivate() const noexcept;
+
+  int ordinal() const { return ordinal_; }
+  const DeviceTraits& traits() const { return traits_; }
+  Host& host() const { return host_; }
+  cudaStream_t stream() const { return stream_; }
+
+  // For a kernel that checks indices.
+  IndexFault* watchIndices();
+  // Queues a copy of the record to `target`, and clears it. Returns false if no kernel can have raised it.
+  bool collectIndexFault(IndexFault* target);
+
+  template <class... Parameters>
+  void launch(void (*kernel)(Parameters...), const LaunchShape& shape, std::type_identity_t<Parameters>... arguments) {
+    void* pointers[] = {static_cast<void*>(&arguments)...};
+    launchUntyped(reinterpret_cast<const void*>(kernel), shape, pointers);
+  }
+
+ private:
+  void launchUntyped(const void* kernel, const LaunchShape& shape, void** arguments);
+  void allowSharedBytes(const void* kernel, int bytes);
+
+  int ordinal_;
+  DeviceTraits traits_;
+  Host& host_;
+  cudaStream_t stream_ = nullptr;
+  IndexFault* indexFault_ = nullptr;
+  bool indicesWatched_ = false;
+  std::vector<const void*> largeKernels_;
+};
+
+}  // namespace halfcore::cuda

@@ -1,0 +1,37 @@
+// The only file that includes CUB, which is slow to compile.
+#include "cuda/kernels/common/row_sorter.h"
+
+#include <cub/device/device_radix_sort.cuh>
+
+#include "cuda/check.h"
+#include "cuda/kernels/common/integers.h"
+
+namespace halfcore::cuda {
+
+RowSorter::RowSorter(Context& context, int64_t rows, int64_t length, int keyBits)
+    : context_(context),
+      count_(checkedInt(rows * length, "keys to sort")),
+      keyBits_(keyBits),
+      totalBits_(keyBits + ceilLog2(rows)),
+      keys_(context.host(), count_ * sizeof(uint64_t)),
+      positions_(context.host(), count_ * sizeof(int32_t)),
+      sortedKeys_(context.host(), count_ * sizeof(uint64_t)),
+      sortedPositions_(context.host(), count_ * sizeof(int32_t)) {}
+
+RowSorter::Entries RowSorter::sort(int32_t* positions) const {
+  const Entries from = entries();
+  const Entries to{sortedKeys_.as<uint64_t>(), positions != nullptr ? positions : sortedPositions_.as<int32_t>(),
+                   keyBits_};
+  size_t bytes = 0;
+  const auto run = [&](void* workspace) {
+    check(cub::DeviceRadixSort::SortPairs(workspace, bytes, from.keys, to.keys, from.positions, to.positions, count_, 0,
+                                          totalBits_, context_.stream()),
+          "sort");
+  };
+  run(nullptr);  // Only measures the workspace.
+  const Scratch workspace(context_.host(), bytes);
+  run(workspace.as<void>());
+  return to;
+}
+
+}  // namespace halfcore::cuda

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "cuda/context.h"
+#include "cuda/kernels/gemm/plan.h"
+
+namespace halfcore::cuda {
+
+// Plans and queues a problem, and notes it as `family`.engine.tile. With `moments`, also writes the [3, batch * n]
+// moments of the output, which must then be a dense [m, batch, n].
+void runGemm(Context& context, const char* family, const Gemm& problem, float* moments = nullptr);
+
+// Float32 partial sums of an output, as [splits, batch, m, n] or, transposed, [splits, batch, n, m].
+class SplitSums {
+ public:
+  SplitSums(Context& context, const Gemm& problem, int splits, bool transposed);
+  Output partials() const;
+  // Adds the splits in a fixed order, then applies the problem's bias and activation and writes its output.
+  void finish() const;
+
+ private:
+  Context& context_;
+  const Gemm& problem_;
+  int splits_;
+  bool transposed_;
+  int lines_, pitch_;
+  Scratch storage_;
+};
+
+// The engines.
+template <DType kDType>
+void launchMma(Context& context, const TiledGemm& problem, const GemmPlan& plan);
+void launchSimt(Context& context, const TiledGemm& problem, const GemmPlan& plan);
+void launchWgmma(Context& context, const TiledGemm& problem, const GemmPlan& plan);
+
+}  // namespace halfcore::cuda

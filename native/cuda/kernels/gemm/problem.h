@@ -1,0 +1,133 @@
+#pragma once
+
+#include <algorithm>
+
+#include "core/families/activation.h"
+#include "core/view.h"
+#include "cuda/kernels/common/integers.h"
+#include "cuda/kernels/norm/partial_moments.h"
+
+namespace halfcore::cuda {
+
+// Matmul and every pass of dense convolution are one problem: out[m, n] = a[m, k] b[k, n], for each of a batch.
+
+// Lines of contiguous elements, which run along k or across it. The data and both strides are multiples of 16 bytes,
+// and zeros fill each line up to such a multiple.
+struct Operand {
+  const void* data;
+  int64_t batchStride, pitch;
+  bool alongK;
+};
+
+// Output o reads inputs o * stride + start + tap * dilation. Those outside [0, input) count as zero.
+struct WindowAxis {
+  int input, output, taps, stride, start, dilation;
+};
+
+// Makes `a` the matrix of an NHWC image's windows, which is never stored. It has a line for each output pixel, and
+// each line holds `channels` elements for each tap. The operand's pitch is that of the image's pixels.
+struct Windows {
+  int images;
+  WindowAxis height, width;
+  int channels;
+  int lastTapChannels;  // Of each row of taps, the last reads only these.
+
+  HC_INLINE int pixels() const { return images * height.output * width.output; }
+  HC_INLINE int taps() const { return height.taps * width.taps; }
+};
+
+// Rows are numbered as the pixels of [images, height, width], so that a problem can write every other pixel.
+struct Output {
+  Array array;
+  int64_t batchStride, rowStride, columnStride;  // Only Float32 may have a column stride other than 1.
+  int64_t lineStride, imageStride, splitStride;
+  Divider width, height;
+
+  // Evenly spaced rows.
+  static Output matrix(Array array, int rows, int64_t batchStride, int64_t rowStride, int64_t columnStride) {
+    return {array, batchStride, rowStride, columnStride, 0, 0, 0, Divider(rows), Divider(1)};
+  }
+
+  HC_INLINE int64_t offsetOfRow(int row) const {
+    const auto [line, x] = width.divide(row);
+    const auto [image, y] = height.divide(line);
+    return image * imageStride + y * lineStride + x * rowStride;
+  }
+
+  // Whether rows of `columns` are made of whole, aligned runs of `run` elements.
+  bool hasAlignedRuns(int columns, int run) const {
+    return columnStride == 1 && isAligned(array.data, run * sizeOf(array.dtype)) &&
+           (columns | batchStride | rowStride | lineStride | imageStride | splitStride) % run == 0;
+  }
+};
+
+struct Bias {
+  const float* data;  // Optional.
+  int batchStride;
+
+  HC_INLINE float at(int batch, int column) const { return data[batch * batchStride + column]; }
+};
+
+struct Gemm {
+  DType dtype;  // Of a and b.
+  int batch, m, n, k;
+  Operand a, b;
+  bool hasWindows;  // Then b's lines run the same way as a's.
+  Windows windows;
+  Output out;
+  Bias bias;
+  Activation activation;
+};
+
+// Which tile each block, or each turn of a persistent one, computes. Neighbours in this order form a patch of the
+// output a few tiles high, so that they find each other's operands in the L2 cache.
+class TileOrder {
+ public:
+  struct Tile {
+    int split, batch, row, column;
+  };
+
+  TileOrder() = default;
+  TileOrder(int64_t rows, int64_t columns, int batch, int splits)
+      : count_(checkedInt(rows * columns * batch * splits, "tiles")),
+        rows_(static_cast<int>(rows)),
+        matrix_(rows * columns),
+        batch_(batch),
+        band_(std::min<int64_t>(kBandRows, rows) * columns),
+        lastBandRows_((rows - 1) % kBandRows + 1) {}
+
+  HC_INLINE int count() const { return count_; }
+
+  HC_INLINE Tile operator[](int index) const {
+    const auto [matrix, inMatrix] = matrix_.divide(index);
+    const auto [split, batch] = batch_.divide(matrix);
+    const auto [band, inBand] = band_.divide(inMatrix);
+    const bool isLast = (band + 1) * kBandRows >= rows_;
+    const auto [column, row] = isLast ? lastBandRows_.divide(inBand) : Division{inBand / kBandRows, inBand % kBandRows};
+    return {split, batch, band * kBandRows + row, column};
+  }
+
+ private:
+  static constexpr int kBandRows = 8;
+  int count_ = 0, rows_ = 0;
+  Divider matrix_, batch_, band_, lastBandRows_;
+};
+
+// What every matrix kernel is launched with.
+struct TiledGemm : Gemm {
+  TileOrder tiles;
+  int steps, stepsPerSplit;                                   // Turns of the main loop.
+  bool alignedOutput;                                         // In runs of 16 bytes for halves, and of 8 for Float32.
+  PartialMoments moments;                                     // Taken if its data is present.
+  Divider tapChannels, tapsAcross, pixelsAcross, pixelsDown;  // Of the windows.
+
+  HC_INLINE int stepsOf(int split) const {
+    const int left = steps - split * stepsPerSplit;
+    return left < stepsPerSplit ? left : stepsPerSplit;
+  }
+  HC_INLINE int64_t offsetOf(const TileOrder::Tile& tile) const {
+    return tile.split * out.splitStride + tile.batch * out.batchStride;
+  }
+};
+
+}  // namespace halfcore::cuda

@@ -1,0 +1,117 @@
+// True float32: each thread keeps 8 x 8 sums, fed by the same ring as the mma kernel.
+#include "cuda/kernels/common/pack.cuh"
+#include "cuda/kernels/gemm/gemm.h"
+#include "cuda/kernels/gemm/pipeline.cuh"
+
+namespace halfcore::cuda {
+namespace {
+
+constexpr int kColumns = 64;
+constexpr int kOwned = 8;  // Rows, and columns, of one thread.
+constexpr int kThreadsAcross = kColumns / kOwned;
+constexpr int kThreadsDown = kTileRows / kOwned;
+static_assert(kThreadsAcross * kThreadsDown == kGemmThreads);
+
+// The sums leave through shared memory, half of the rows at a time. The odd pitch lets it be read either way.
+constexpr int kStagedRows = kTileRows / 2;
+constexpr int kStagedPitch = kColumns + 1;
+
+// A thread's rows of a, or columns of b, for four of k. They are chosen so that every read takes 16 bytes and
+// neighbouring threads use different banks. The first four lie in the first half of the tile.
+template <class Layout, int kThreads>
+struct Slices {
+  float values[kOwned][4];
+
+  HC_DEVICE static int positionOf(int thread, int owned) {
+    return Layout::kAlongK ? thread + owned * kThreads : (thread + owned / 4 * kThreads) * 4 + owned % 4;
+  }
+
+  HC_DEVICE void load(const char* tile, int thread, int quarter) {
+#pragma unroll
+    for (int read = 0; read < kOwned; ++read) {
+      const int offset = Layout::kAlongK ? Layout::offsetOf(thread, quarter) + read * kThreads * Layout::kLineBytes
+                                         : Layout::offsetOf(4 * quarter + read % 4, thread + read / 4 * kThreads);
+      const Pack<4> chunk = loadPack<4>(floatArray(reinterpret_cast<const float*>(tile + offset)), 0);
+#pragma unroll
+      for (int lane = 0; lane < 4; ++lane)
+        (Layout::kAlongK ? values[read][lane] : values[read / 4 * 4 + lane][read % 4]) = chunk[lane];
+    }
+  }
+};
+
+// Neighbouring threads write neighbouring addresses, whether the output is transposed or not.
+HC_DEVICE void writeStagedRows(const TiledGemm& problem, const TileOrder::Tile& tile, int firstRow,
+                               const float* staged) {
+  static_assert(kStagedRows == kColumns);
+  const bool transposed = problem.out.columnStride != 1;
+  const int along = threadIdx.x % kColumns;
+#pragma unroll 1
+  for (int line = threadIdx.x / kColumns; line < kStagedRows; line += kGemmThreads / kColumns) {
+    const int stagedRow = transposed ? along : line;
+    const int stagedColumn = transposed ? line : along;
+    const int row = firstRow + stagedRow;
+    const int column = tile.column * kColumns + stagedColumn;
+    if (row >= problem.m || column >= problem.n) break;
+    float value = staged[stagedRow * kStagedPitch + stagedColumn];
+    if (problem.bias.data != nullptr) value += problem.bias.at(tile.batch, column);
+    const int64_t offset = problem.offsetOf(tile) + problem.out.offsetOfRow(row) + column * problem.out.columnStride;
+    storePack<1>(problem.out.array, offset, {math::activate(problem.activation, value)});
+  }
+}
+
+template <class Form>
+__global__ void __launch_bounds__(kGemmThreads, 2) gemmSimt(const __grid_constant__ TiledGemm problem) {
+  using Ring = Pipeline<DType::Float32, kColumns, Form>;
+  static_assert(Ring::stagesOn(75) * Ring::kStageBytes >= kStagedRows * kStagedPitch * sizeof(float));
+  extern __shared__ __align__(128) char ringMemory[];
+  const TileOrder::Tile tile = problem.tiles[blockIdx.x];
+  const int down = threadIdx.x / kThreadsAcross;
+  const int across = threadIdx.x % kThreadsAcross;
+  Slices<typename Ring::LayoutA, kThreadsDown> a;
+  Slices<typename Ring::LayoutB, kThreadsAcross> b;
+  float sums[kOwned][kOwned] = {};
+
+  Ring ring(problem, tile, ringMemory);
+#pragma unroll 1
+  for (int steps = problem.stepsOf(tile.split); steps > 0; --steps) {
+#pragma unroll 2
+    for (int quarter = 0; quarter < 4; ++quarter) {
+      a.load(ring.tileA(), down, quarter);
+      b.load(ring.tileB(), across, quarter);
+#pragma unroll
+      for (int k = 0; k < 4; ++k) {
+#pragma unroll
+        for (int cell = 0; cell < kOwned * kOwned; ++cell) {
+          float& sum = sums[cell / kOwned][cell % kOwned];
+          sum = fmaf(a.values[cell / kOwned][k], b.values[cell % kOwned][k], sum);
+        }
+      }
+    }
+    ring.advance();
+  }
+
+  auto* staged = reinterpret_cast<float*>(ringMemory);
+#pragma unroll
+  for (int half = 0; half < 2; ++half) {
+    if (half > 0) __syncthreads();
+#pragma unroll
+    for (int cell = 0; cell < kOwned / 2 * kOwned; ++cell) {
+      staged[a.positionOf(down, cell / kOwned) * kStagedPitch + b.positionOf(across, cell % kOwned)] =
+          sums[half * kOwned / 2 + cell / kOwned][cell % kOwned];
+    }
+    __syncthreads();
+    writeStagedRows(problem, tile, tile.row * kTileRows + half * kStagedRows, staged);
+  }
+}
+
+}  // namespace
+
+void launchSimt(Context& context, const TiledGemm& problem, const GemmPlan& plan) {
+  withOperandForm(problem, [&]<class Form>(Form) {
+    using Ring = Pipeline<DType::Float32, kColumns, Form>;
+    const int sharedBytes = Ring::stagesOn(context.traits().capability) * Ring::kStageBytes;
+    context.launch(gemmSimt<Form>, {plan.blocks, kGemmThreads, sharedBytes}, problem);
+  });
+}
+
+}  // namespace halfcore::cuda

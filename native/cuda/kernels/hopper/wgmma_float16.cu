@@ -1,0 +1,3 @@
+#include "cuda/kernels/hopper/wgmma_kernel.cuh"
+
+template void halfcore::cuda::launchWgmmaKernel<halfcore::DType::Float16>(Context&, const HopperGemm&, const GemmPlan&);

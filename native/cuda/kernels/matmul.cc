@@ -1,0 +1,60 @@
+#include "cuda/kernels/gemm/gemm.h"
+#include "cuda/kernels/gemm/operands.h"
+#include "cuda/kernels/kernels.h"
+
+namespace halfcore::cuda {
+namespace {
+
+// One of the matrices, with `extent` rows or columns besides its k.
+class Factor {
+ public:
+  Factor(Context& context, const MatmulParams& params, const Matrix& matrix, int64_t extent, int64_t stride,
+         int64_t strideOfK, DerivedCache* cache)
+      : alongK_(strideOfK == 1 && (stride != 1 || params.k >= extent)),
+        lines_(context,
+               {.array = {const_cast<void*>(matrix.data), params.dtype},
+                .batch = params.batch,
+                .lines = alongK_ ? extent : params.k,
+                .length = alongK_ ? params.k : extent,
+                .batchStride = matrix.batchStride,
+                .pitch = alongK_ ? stride : strideOfK},
+               cache) {}
+
+  Operand operand() const { return lines_.operand(alongK_); }
+
+ private:
+  bool alongK_;
+  AlignedLines lines_;
+};
+
+// A stack of matrices against one is a single taller product, which wastes less of each tile.
+MatmulParams flattenBatch(MatmulParams params) {
+  const Matrix& a = params.a;
+  const bool stacks = params.b.batchStride == 0 && a.columnStride == 1 && a.batchStride == params.m * a.rowStride;
+  if (stacks && params.batch * params.m <= INT32_MAX / 2) {
+    params.m *= params.batch;
+    params.batch = 1;
+  }
+  return params;
+}
+
+}  // namespace
+
+void matmul(Context& context, const MatmulParams& given) {
+  const MatmulParams params = flattenBatch(given);
+  const Factor a(context, params, params.a, params.m, params.a.rowStride, params.a.columnStride, nullptr);
+  const Factor b(context, params, params.b, params.n, params.b.columnStride, params.b.rowStride, params.cacheOfB);
+  const int m = checkedInt(params.m, "rows");
+  runGemm(context, "matmul",
+          {.dtype = arithmeticType(params.dtype, context.traits()),
+           .batch = checkedInt(params.batch, "matrices"),
+           .m = m,
+           .n = checkedInt(params.n, "columns"),
+           .k = checkedInt(params.k, "terms in a sum"),
+           .a = a.operand(),
+           .b = b.operand(),
+           .out = Output::matrix(params.out, m, params.m * params.n, params.n, 1),
+           .bias = {params.bias, 0}});
+}
+
+}  // namespace halfcore::cuda

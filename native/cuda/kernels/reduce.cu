@@ -1,0 +1,201 @@
+#include "cuda/kernels/common/line_tiling.cuh"
+#include "cuda/kernels/common/pack.cuh"
+#include "cuda/kernels/kernels.h"
+
+namespace halfcore::cuda {
+namespace {
+
+using Kind = ReduceParams::Kind;
+
+// A rule turns each element into a State, merges two States, and stores the last one.
+
+struct FloatSum {
+  using State = float;
+  HC_DEVICE static State empty() { return 0; }
+  HC_DEVICE static State of(Kind kind, float value, float center, int64_t) {
+    if (kind == Kind::Sum) return value;
+    return kind == Kind::SumSquares ? (value - center) * (value - center) : math::exp(value - center);
+  }
+  HC_DEVICE static State merge(Kind, State a, State b) { return a + b; }
+  HC_DEVICE static void store(const ReduceParams& params, int64_t line, State sum) {
+    math::storeFloat(params.out.data, params.out.dtype, line, sum * params.scale);
+  }
+};
+
+struct IntegerSum {
+  using State = uint64_t;
+  HC_DEVICE static State empty() { return 0; }
+  HC_DEVICE static State of(Kind, int64_t value, float, int64_t) { return value; }
+  HC_DEVICE static State merge(Kind, State a, State b) { return a + b; }
+  HC_DEVICE static void store(const ReduceParams& params, int64_t line, State sum) {
+    math::storeInteger(params.out.data, params.out.dtype, line, static_cast<int64_t>(sum));
+  }
+};
+
+template <class Value>
+struct Best {
+  struct State {
+    Value value;
+    int64_t position;  // Negative when there is none yet.
+  };
+  HC_DEVICE static State empty() { return {0, -1}; }
+  HC_DEVICE static State of(Kind, Value value, float, int64_t position) { return {value, position}; }
+  HC_DEVICE static bool beats(Kind kind, Value a, Value b) {
+    const bool wantsGreatest = kind == Kind::Max || kind == Kind::ArgMax;
+    return (wantsGreatest ? a > b : a < b) || (math::isNan(a) && !math::isNan(b));
+  }
+  HC_DEVICE static State merge(Kind kind, State a, State b) {
+    if (a.position < 0 || b.position < 0) return a.position < 0 ? b : a;
+    const bool keepsA = a.position < b.position ? !beats(kind, b.value, a.value) : beats(kind, a.value, b.value);
+    return keepsA ? a : b;
+  }
+  HC_DEVICE static void store(const ReduceParams& params, int64_t line, State best) {
+    const Array out = params.out;
+    if (params.kind == Kind::ArgMax || params.kind == Kind::ArgMin) {
+      math::storeInteger(out.data, out.dtype, line, best.position);
+    } else if constexpr (std::is_same_v<Value, float>) {
+      math::storeFloat(out.data, out.dtype, line, best.value);
+    } else {
+      math::storeInteger(out.data, out.dtype, line, best.value);
+    }
+  }
+};
+
+// A reader loads kWidth neighbouring elements.
+
+template <DType kDType>
+struct PackReader {
+  static constexpr int kWidth = 4;
+  HC_DEVICE static Pack<kWidth> load(Array in, int64_t pack) {
+    return loadPack<kWidth>({in.data, kDType}, pack * kWidth);
+  }
+};
+
+struct FloatReader {
+  static constexpr int kWidth = 1;
+  HC_DEVICE static Pack<1> load(Array in, int64_t index) { return loadPack<1>(in, index); }
+};
+
+struct IntegerReader {
+  static constexpr int kWidth = 1;
+  struct Element {
+    int64_t value;
+    HC_DEVICE int64_t operator[](int) const { return value; }
+  };
+  HC_DEVICE static Element load(Array in, int64_t index) { return {math::loadInteger(in.data, in.dtype, index)}; }
+};
+
+// The tiling counts packs. A pack lies along its line if lines are contiguous, and otherwise across kWidth lines.
+// With more than one chunk, the states go to `partials`, as [outer, chunks, inner].
+template <class Rule, class Reader>
+__global__ void __launch_bounds__(kBlockThreads, 3)
+    reduceChunks(const ReduceParams params, const LineTiling tiling, typename Rule::State* partials) {
+  using State = typename Rule::State;
+  constexpr int kWidth = Reader::kWidth;
+  constexpr int kStepsPerBlock = 128;
+  const LineShare share(tiling);
+  const bool alongLine = params.lines.inner == 1;
+  const auto merge = [&](State a, State b) { return Rule::merge(params.kind, a, b); };
+  const auto lineOf = [&](int lane) { return alongLine ? share.line : share.line * kWidth + lane; };
+
+  State totals[kWidth];
+  float centers[kWidth];
+#pragma unroll
+  for (int lane = 0; lane < kWidth; ++lane) {
+    totals[lane] = Rule::empty();
+    centers[lane] = params.center != nullptr && share.exists() ? params.center[lineOf(lane)] : 0.0f;
+  }
+
+  for (int64_t first = share.begin + share.lane; first < share.end; first += kStepsPerBlock * tiling.lanes()) {
+    const auto steps =
+        static_cast<int>(min(int64_t{kStepsPerBlock}, ((share.end - first - 1) >> tiling.laneShift) + 1));
+    State block[kWidth];
+#pragma unroll
+    for (int lane = 0; lane < kWidth; ++lane) block[lane] = Rule::empty();
+#pragma unroll 2
+    for (int step = 0; step < steps; ++step) {
+      const int64_t position = first + step * tiling.lanes();
+      const auto values = Reader::load(params.in, share.indexOf(position));
+#pragma unroll
+      for (int lane = 0; lane < kWidth; ++lane) {
+        const int64_t place = alongLine ? position * kWidth + lane : position;
+        block[lane] = merge(block[lane], Rule::of(params.kind, values[lane], centers[lane], place));
+      }
+    }
+#pragma unroll
+    for (int lane = 0; lane < kWidth; ++lane) totals[lane] = merge(totals[lane], block[lane]);
+  }
+
+#pragma unroll
+  for (int lane = 1; lane < kWidth; ++lane) totals[0] = alongLine ? merge(totals[0], totals[lane]) : totals[0];
+#pragma unroll
+  for (int lane = 0; lane < kWidth; ++lane) {
+    if (alongLine && lane > 0) break;
+    const State result = share.merge(totals[lane], merge);
+    if (!share.leads()) continue;
+    if (partials == nullptr) {
+      Rule::store(params, lineOf(lane), result);
+    } else {
+      partials[alongLine ? share.indexOfChunk() : share.indexOfChunk() * kWidth + lane] = result;
+    }
+  }
+}
+
+template <class Rule>
+__global__ void __launch_bounds__(kBlockThreads)
+    reducePartials(const ReduceParams params, const LineTiling tiling, const typename Rule::State* partials) {
+  using State = typename Rule::State;
+  const LineShare share(tiling);
+  const auto merge = [&](State a, State b) { return Rule::merge(params.kind, a, b); };
+  State total = Rule::empty();
+  share.forEach([&](int64_t, int64_t index) { total = merge(total, partials[index]); });
+  total = share.merge(total, merge);
+  if (share.leads()) Rule::store(params, share.line, total);
+}
+
+template <class Rule, class Reader>
+void reduceWith(Context& context, const ReduceParams& params) {
+  using State = typename Rule::State;
+  constexpr int kFewestSteps = 8;
+  constexpr int kBlocksPerMultiprocessor = 8;
+  Lines packs = params.lines;
+  (packs.inner == 1 ? packs.length : packs.inner) /= Reader::kWidth;
+
+  LineTiling tiling(packs, kFewestSteps);
+  const int64_t wanted = context.traits().multiprocessors * kBlocksPerMultiprocessor / tiling.blocks();
+  const int64_t possible = packs.length / (2 * kFewestSteps * tiling.lanes());
+  tiling.cutInto(roundUp(ceilDiv(packs.length, std::max<int64_t>(1, std::min(wanted, possible))), tiling.lanes()));
+
+  const Lines partialLines{params.lines.outer, tiling.chunks.divisor(), params.lines.inner};
+  const bool isCut = partialLines.length > 1;
+  const Scratch partials(context.host(),
+                         isCut ? partialLines.outer * partialLines.length * partialLines.inner * sizeof(State) : 0);
+  context.host().noteKernel(isCut ? "reduce.chunks" : "reduce.lines");
+  context.launch(reduceChunks<Rule, Reader>, {tiling.blocks()}, params, tiling, partials.as<State>());
+  if (!isCut) return;
+  const LineTiling partialTiling(partialLines, 1);
+  context.launch(reducePartials<Rule>, {partialTiling.blocks()}, params, partialTiling, partials.as<State>());
+}
+
+template <class Rule>
+void reduceFloats(Context& context, const ReduceParams& params) {
+  constexpr int kWidth = PackReader<DType::Float32>::kWidth;
+  const int64_t run = params.lines.inner == 1 ? params.lines.length : params.lines.inner;
+  if (run % kWidth != 0 || !isAligned(params.in.data, kWidth * sizeOf(params.in.dtype))) {
+    return reduceWith<Rule, FloatReader>(context, params);
+  }
+  withFloatType(params.in.dtype, [&](auto dtype) { reduceWith<Rule, PackReader<dtype.value>>(context, params); });
+}
+
+}  // namespace
+
+void reduce(Context& context, const ReduceParams& params) {
+  const bool sums = params.kind == Kind::Sum || params.kind == Kind::SumSquares || params.kind == Kind::SumExp;
+  if (isFloat(params.in.dtype)) {
+    return sums ? reduceFloats<FloatSum>(context, params) : reduceFloats<Best<float>>(context, params);
+  }
+  return sums ? reduceWith<IntegerSum, IntegerReader>(context, params)
+              : reduceWith<Best<int64_t>, IntegerReader>(context, params);
+}
+
+}  // namespace halfcore::cuda

@@ -1,0 +1,173 @@
+#include "cuda/kernels/common/pack.cuh"
+#include "cuda/kernels/kernels.h"
+#include "math/resample.h"
+
+namespace halfcore::cuda {
+namespace {
+
+using Kind = ResampleParams::Kind;
+
+// Each thread writes one pack of channels of one pixel. A launch covers whole images, and under 2^31 packs.
+struct PixelGrid {
+  int count;
+  Divider packs, width, height;
+};
+
+template <int kWidth>
+struct Pixel {
+  int image, row, column, channel;
+
+  HC_DEVICE explicit Pixel(const PixelGrid& grid) : image(static_cast<int>(itemIndex())) {
+    channel = peel(image, grid.packs) * kWidth;
+    column = peel(image, grid.width);
+    row = peel(image, grid.height);
+  }
+  HC_DEVICE int64_t inX(const ResampleParams& params, int atRow, int atColumn) const {
+    return ((int64_t{image} * params.height.input + atRow) * params.width.input + atColumn) * params.channels + channel;
+  }
+  HC_DEVICE int64_t inY(const ResampleParams& params, int atRow, int atColumn) const {
+    return ((int64_t{image} * params.height.output + atRow) * params.width.output + atColumn) * params.channels +
+           channel;
+  }
+};
+
+template <int kWidth>
+HC_DEVICE void storeWinners(Array array, int64_t index, const uint32_t (&winners)[kWidth]) {
+  if (array.dtype == DType::Int32) return storeWords<kWidth>(static_cast<int32_t*>(array.data) + index, winners);
+  uint8_t* target = static_cast<uint8_t*>(array.data) + index;
+  if constexpr (kWidth == 1) {
+    *target = winners[0];
+  } else {
+    uint32_t words[kWidth / 4] = {};
+#pragma unroll
+    for (int lane = 0; lane < kWidth; ++lane) words[lane / 4] |= winners[lane] << (lane % 4 * 8);
+    storeWords<kWidth / 4>(target, words);
+  }
+}
+
+template <int kWidth>
+HC_DEVICE void loadWinners(Array array, int64_t index, uint32_t (&winners)[kWidth]) {
+  if (array.dtype == DType::Int32) return loadWords<kWidth>(static_cast<const int32_t*>(array.data) + index, winners);
+  const uint8_t* source = static_cast<const uint8_t*>(array.data) + index;
+  if constexpr (kWidth == 1) {
+    winners[0] = *source;
+  } else {
+    uint32_t words[kWidth / 4];
+    loadWords<kWidth / 4>(source, words);
+#pragma unroll
+    for (int lane = 0; lane < kWidth; ++lane) winners[lane] = words[lane / 4] >> (lane % 4 * 8) & 0xff;
+  }
+}
+
+template <int kWidth>
+HC_DEVICE void addScaled(Pack<kWidth>& sum, const Pack<kWidth>& term, float weight) {
+#pragma unroll
+  for (int lane = 0; lane < kWidth; ++lane) sum[lane] += term[lane] * weight;
+}
+
+template <int kWidth, bool kMax>
+__global__ void __launch_bounds__(kBlockThreads) resampleForward(const ResampleParams params, const PixelGrid grid) {
+  if (itemIndex() >= grid.count) return;
+  const Pixel<kWidth> pixel(grid);
+  const Kind kind = kMax ? Kind::Max : params.kind;
+  const math::Taps rows = math::tapsOf(kind, params.height, pixel.row);
+  const math::Taps columns = math::tapsOf(kind, params.width, pixel.column);
+  Pack<kWidth> result = packOf<kWidth>([](int) { return kMax ? -INFINITY : 0.0f; });
+  uint32_t winners[kWidth] = {};
+
+#pragma unroll 1
+  for (int row = rows.begin; row < rows.end; ++row) {
+    Pack<kWidth> rowSum{};
+#pragma unroll 1
+    for (int column = columns.begin; column < columns.end; ++column) {
+      const Pack<kWidth> tap = loadPack<kWidth>(params.x, pixel.inX(params, row, column));
+      if constexpr (kMax) {
+#pragma unroll
+        for (int lane = 0; lane < kWidth; ++lane) {
+          if (tap[lane] <= result[lane] || math::isNan(result[lane])) continue;
+          result[lane] = tap[lane];
+          winners[lane] = (row - rows.begin) * params.width.kernel + (column - columns.begin);
+        }
+      } else {
+        addScaled(rowSum, tap, columns.weight(column));
+      }
+    }
+    if constexpr (!kMax) addScaled(result, rowSum, rows.weight(row));
+  }
+  storePack(params.y, itemIndex() * kWidth, result);
+  if (kMax && params.winners.data != nullptr) storeWinners(params.winners, itemIndex() * kWidth, winners);
+}
+
+// Gathers from the outputs that read each input, which needs no atomics.
+template <int kWidth, bool kMax>
+__global__ void __launch_bounds__(kBlockThreads) resampleBackward(const ResampleParams params, const PixelGrid grid) {
+  if (itemIndex() >= grid.count) return;
+  const Pixel<kWidth> pixel(grid);
+  const Kind kind = kMax ? Kind::Max : params.kind;
+  const math::OutputRange readerRows = math::readersOf(kind, params.height, pixel.row);
+  const math::OutputRange readerColumns = math::readersOf(kind, params.width, pixel.column);
+  Pack<kWidth> result{};
+
+#pragma unroll 1
+  for (int row = readerRows.begin; row < readerRows.end; ++row) {
+    const math::Taps rows = math::tapsOf(kind, params.height, row);
+    if (!rows.contains(pixel.row)) continue;
+    Pack<kWidth> rowSum{};
+#pragma unroll 1
+    for (int column = readerColumns.begin; column < readerColumns.end; ++column) {
+      const math::Taps columns = math::tapsOf(kind, params.width, column);
+      if (!columns.contains(pixel.column)) continue;
+      const int64_t index = pixel.inY(params, row, column);
+      const RawPack<kWidth> raw = fetchPack<kWidth>(params.y, index);
+      if constexpr (kMax) {
+        uint32_t winners[kWidth];
+        loadWinners(params.winners, index, winners);
+        const Pack<kWidth> gradient = widenPack(raw, params.y.dtype);
+        const uint32_t self = (pixel.row - rows.begin) * params.width.kernel + (pixel.column - columns.begin);
+#pragma unroll
+        for (int lane = 0; lane < kWidth; ++lane) result[lane] += winners[lane] == self ? gradient[lane] : 0.0f;
+      } else {
+        addScaled(rowSum, widenPack(raw, params.y.dtype), columns.weight(pixel.column));
+      }
+    }
+    if constexpr (!kMax) addScaled(result, rowSum, rows.weight(pixel.row));
+  }
+  storePack(params.x, itemIndex() * kWidth, result);
+}
+
+void skip(Array& array, int64_t elements) {
+  if (array.data != nullptr) array.data = static_cast<char*>(array.data) + elements * sizeOf(array.dtype);
+}
+
+template <int kWidth>
+void resampleInPacks(Context& context, ResampleParams params) {
+  const int height = params.backward ? params.height.input : params.height.output;
+  const int width = params.backward ? params.width.input : params.width.output;
+  const int64_t packsPerImage = checkedInt(params.channels / kWidth * height * width, "vectors in an image");
+  const bool isMax = params.kind == Kind::Max;
+  const auto forward = isMax ? resampleForward<kWidth, true> : resampleForward<kWidth, false>;
+  const auto backward = isMax ? resampleBackward<kWidth, true> : resampleBackward<kWidth, false>;
+
+  while (params.batch > 0) {
+    const int64_t images = std::min(params.batch, INT32_MAX / packsPerImage);
+    const PixelGrid grid{static_cast<int>(images * packsPerImage), Divider(params.channels / kWidth), Divider(width),
+                         Divider(height)};
+    context.launch(params.backward ? backward : forward, threadsFor(grid.count), params, grid);
+    params.batch -= images;
+    skip(params.x, images * params.height.input * params.width.input * params.channels);
+    for (Array* array : {&params.y, &params.winners}) {
+      skip(*array, images * params.height.output * params.width.output * params.channels);
+    }
+  }
+}
+
+}  // namespace
+
+void resample(Context& context, const ResampleParams& params) {
+  context.host().noteKernel(params.channels % 4 == 0 ? "resample.vector" : "resample.scalar");
+  if (params.channels % 8 == 0 && isHalf(params.x.dtype)) return resampleInPacks<8>(context, params);
+  if (params.channels % 4 == 0) return resampleInPacks<4>(context, params);
+  resampleInPacks<1>(context, params);
+}
+
+}  // namespace halfcore::cuda

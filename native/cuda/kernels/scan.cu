@@ -1,0 +1,89 @@
+#include "cuda/kernels/common/line_tiling.cuh"
+#include "cuda/kernels/kernels.h"
+#include "math/convert.h"
+
+namespace halfcore::cuda {
+namespace {
+
+constexpr int kRun = 8;  // Neighbouring elements that a thread sums by itself.
+
+// Value is float, or uint32_t so that integers wrap.
+template <class Value>
+HC_DEVICE Value load(Array in, int64_t index) {
+  if constexpr (std::is_same_v<Value, float>) return math::loadFloat(in.data, in.dtype, index);
+  return static_cast<Value>(math::loadInteger(in.data, in.dtype, index));
+}
+
+HC_DEVICE void store(Array out, int64_t index, float value) { math::storeRounded(out.data, out.dtype, index, value); }
+HC_DEVICE void store(Array out, int64_t index, uint32_t value) { static_cast<uint32_t*>(out.data)[index] = value; }
+
+template <class Value>
+HC_DEVICE Value sumOfEarlierLanes(const LineShare& share, Value value) {
+  __shared__ Value sums[kBlockThreads];
+  const int stride = share.tiling.laneStride();
+  sums[threadIdx.x] = value;
+  __syncthreads();
+  for (int reach = 1; reach < share.tiling.lanes(); reach *= 2) {
+    if (share.lane >= reach) value += sums[threadIdx.x - reach * stride];
+    __syncthreads();
+    sums[threadIdx.x] = value;
+    __syncthreads();
+  }
+  return share.lane == 0 ? 0 : sums[threadIdx.x - stride];
+}
+
+template <class Value>
+__global__ void __launch_bounds__(kBlockThreads) sumChunks(Array in, const LineTiling tiling, Value* totals) {
+  const LineShare share(tiling);
+  Value total = 0;
+  share.forEach([&](int64_t, int64_t index) { total += load<Value>(in, index); });
+  total = share.merge(total, Plus{});
+  if (share.leads()) totals[share.indexOfChunk()] = total;
+}
+
+// `runningTotals` is the scan of the chunks' sums.
+template <class Value>
+__global__ void __launch_bounds__(kBlockThreads)
+    scanChunks(Array in, Array out, const LineTiling tiling, const Value* runningTotals) {
+  const LineShare share(tiling);
+  const int64_t first = share.begin + share.lane * kRun;
+  Value sums[kRun];
+  Value total = 0;
+#pragma unroll
+  for (int step = 0; step < kRun; ++step) {
+    if (first + step < share.end) total += load<Value>(in, share.indexOf(first + step));
+    sums[step] = total;
+  }
+  Value before = sumOfEarlierLanes(share, total);
+  if (share.chunk > 0 && share.exists()) before += runningTotals[share.indexOfChunk() - tiling.lines.inner];
+#pragma unroll
+  for (int step = 0; step < kRun; ++step) {
+    if (first + step < share.end) store(out, share.indexOf(first + step), before + sums[step]);
+  }
+}
+
+// Sums each chunk, scans those sums in the same way, then scans each chunk. The order is fixed, unlike CUB's.
+template <class Value>
+void scanAs(Context& context, Lines lines, Array in, Array out) {
+  LineTiling tiling(lines, kRun);
+  tiling.cutInto(tiling.lanes() * kRun);
+  const Lines chunks{lines.outer, tiling.chunks.divisor(), lines.inner};
+  const Scratch totals(context.host(),
+                       chunks.length > 1 ? chunks.outer * chunks.length * chunks.inner * sizeof(Value) : 0);
+  if (chunks.length > 1) {
+    context.launch(sumChunks<Value>, {tiling.blocks()}, in, tiling, totals.as<Value>());
+    const Array inPlace{totals.as<Value>(), std::is_same_v<Value, float> ? DType::Float32 : DType::Int32};
+    scanAs<Value>(context, chunks, inPlace, inPlace);
+  }
+  context.launch(scanChunks<Value>, {tiling.blocks()}, in, out, tiling, totals.as<Value>());
+}
+
+}  // namespace
+
+void scan(Context& context, const ScanParams& params) {
+  context.host().noteKernel("scan.chunks");
+  if (isFloat(params.in.dtype)) return scanAs<float>(context, params.lines, params.in, params.out);
+  scanAs<uint32_t>(context, params.lines, params.in, params.out);
+}
+
+}  // namespace halfcore::cuda

@@ -1,0 +1,101 @@
+#include "cuda/kernels/common/line_tiling.cuh"
+#include "cuda/kernels/common/pack.cuh"
+#include "cuda/kernels/kernels.h"
+
+namespace halfcore::cuda {
+namespace {
+
+using Kind = SoftmaxParams::Kind;
+
+HC_DEVICE float load(Array array, int64_t index) { return loadPack<1>(array, index)[0]; }
+
+// A line and its normaliser. Each pass over it reads the line again, from the cache.
+class SoftmaxLine {
+ public:
+  HC_DEVICE SoftmaxLine(const SoftmaxParams& params, const LineShare& share) : params_(params), share_(share) {
+    share.forEach([&](int64_t, int64_t index) { max_ = math::greater(max_, load(params.x, index)); });
+    max_ = share.merge(max_, [](float a, float b) { return math::greater(a, b); });
+    total_ = sum([&](int64_t index) { return math::exp(shifted(index)); });
+    logTotal_ = math::log(total_);
+  }
+
+  HC_DEVICE float probability(int64_t index) const { return math::exp(shifted(index)) / total_; }
+  HC_DEVICE float logProbability(int64_t index) const { return shifted(index) - logTotal_; }
+
+  template <class Term>
+  HC_DEVICE float sum(Term term) const {
+    BlockedSum<float> sum;
+    share_.forEach([&](int64_t, int64_t index) { sum.add(term(index)); });
+    return share_.merge(sum.total(), Plus{});
+  }
+
+  template <class Result>
+  HC_DEVICE void write(Result result) const {
+    share_.forEach([&](int64_t, int64_t index) { storePack<1>(params_.out, index, {result(index)}); });
+  }
+
+ private:
+  HC_DEVICE float shifted(int64_t index) const { return load(params_.x, index) - max_; }
+
+  const SoftmaxParams& params_;
+  const LineShare& share_;
+  float max_ = -INFINITY;
+  float total_, logTotal_;
+};
+
+__global__ void __launch_bounds__(kBlockThreads) softmaxLines(const SoftmaxParams params, const LineTiling tiling) {
+  const LineShare share(tiling);
+  const SoftmaxLine line(params, share);
+  const bool isLog = params.kind == Kind::LogSoftmax;
+  if (params.gradient.data == nullptr) {
+    return line.write([&](int64_t index) { return isLog ? line.logProbability(index) : line.probability(index); });
+  }
+  const float total =
+      line.sum([&](int64_t index) { return load(params.gradient, index) * (isLog ? 1.0f : line.probability(index)); });
+  line.write([&](int64_t index) {
+    const float gradient = load(params.gradient, index);
+    const float probability = line.probability(index);
+    return isLog ? gradient - probability * total : probability * (gradient - total);
+  });
+}
+
+__global__ void __launch_bounds__(kBlockThreads, 4)
+    crossEntropyLines(const SoftmaxParams params, const LineTiling tiling, IndexFault* fault) {
+  const LineShare share(tiling);
+  const SoftmaxLine line(params, share);
+  const int64_t length = params.lines.length;
+  const int64_t label =
+      share.exists() ? math::loadInteger(params.labels.data, params.labels.dtype, share.line) : params.ignoreIndex;
+  const bool counts = label != params.ignoreIndex && label >= 0 && label < length;
+  if (!counts && label != params.ignoreIndex && share.leads()) fault->raise(IndexFault::kLabel, label, length);
+  const int64_t labelIndex = counts ? share.indexOf(label) : 0;
+  const float onLabel = 1.0f - params.smoothing;
+  const float everywhere = params.smoothing / static_cast<float>(length);
+
+  if (params.gradient.data != nullptr) {
+    const float gradient = counts ? load(params.gradient, share.line) : 0.0f;
+    return line.write([&](int64_t index) {
+      return counts ? gradient * (line.probability(index) - (index == labelIndex ? onLabel : 0.0f) - everywhere) : 0.0f;
+    });
+  }
+  const float spread =
+      params.smoothing == 0 ? 0.0f : line.sum([&](int64_t index) { return line.logProbability(index); });
+  if (!share.leads()) return;
+  storePack<1>(params.out, share.line,
+               {counts ? 0.0f - onLabel * line.logProbability(labelIndex) - everywhere * spread : 0.0f});
+}
+
+}  // namespace
+
+void softmax(Context& context, const SoftmaxParams& params) {
+  constexpr int kStepsPerThread = 8;
+  const LineTiling tiling(params.lines, kStepsPerThread);
+  if (params.kind == Kind::CrossEntropy) {
+    context.host().noteKernel("softmax.crossEntropy");
+    return context.launch(crossEntropyLines, {tiling.blocks()}, params, tiling, context.watchIndices());
+  }
+  context.host().noteKernel("softmax.lines");
+  context.launch(softmaxLines, {tiling.blocks()}, params, tiling);
+}
+
+}  // namespace halfcore::cuda
