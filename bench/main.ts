@@ -1,7 +1,10 @@
 // `npm run bench -- [program] [its arguments]`. Without a program's name, it times the kernels.
 
 /** Each runs when it is imported, and reads its own arguments from `process.argv`. */
-const PROGRAMS = new Map<string, () => Promise<unknown>>([['timings', () => import('./timings.js')]]);
+const PROGRAMS = new Map<string, () => Promise<unknown>>([
+  ['timings', () => import('./timings.js')],
+  ['memory', () => import('./memory.js')],
+]);
 
 const named = PROGRAMS.get(process.argv[2] ?? '');
 if (named) process.argv.splice(2, 1);

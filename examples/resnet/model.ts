@@ -28,7 +28,7 @@ function foldBeforeResidual(convolution: Conv, norm: Norm): Conv {
 }
 
 /** Two 3×3 convolutions, or in a bottleneck a 3×3 between two 1×1, around a shortcut. */
-class Block extends Module {
+export class Block extends Module {
   conv1: Conv;
   bn1: Norm | Folded;
   conv2: Conv;

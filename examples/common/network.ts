@@ -1,0 +1,51 @@
+import * as hc from 'halfcore';
+import type { Sample } from './dataset.js';
+
+/** A module with parts whose activations can be dropped, and recomputed in backward. */
+export class Segmented extends hc.nn.Module {
+  checkpointing = false;
+
+  protected segment<Inputs extends unknown[], Result>(part: (...inputs: Inputs) => Result, ...inputs: Inputs): Result {
+    return this.checkpointing ? hc.checkpoint(part, ...inputs) : part(...inputs);
+  }
+
+  /** Runs layers in order, each as one segment. */
+  protected chain(layers: readonly hc.nn.Layer[], input: hc.Tensor): hc.Tensor {
+    return layers.reduce((x, layer) => this.segment((given) => layer.forward(given), x), input);
+  }
+}
+
+export function setCheckpointing(model: hc.nn.Module, isOn: boolean): void {
+  for (const [, module] of model.namedModules()) if (module instanceof Segmented) module.checkpointing = isOn;
+}
+
+/** What the trainer needs of a model. */
+export interface Network<Prediction, Output = unknown> extends hc.nn.Module {
+  forward(images: hc.Tensor): Output;
+  /** The mean over the samples. `imagesSeen` counts those of all earlier steps. */
+  loss(output: Output, samples: readonly Sample[], imagesSeen: number): hc.Tensor;
+  predict(output: Output): Prediction[];
+  /** What head-only training leaves fixed. */
+  trunk(): hc.nn.Module[];
+}
+
+export interface ConvNormOptions extends Pick<hc.nn.Conv2dLayerOptions, 'stride' | 'groups' | 'bias'> {
+  norm?: hc.nn.BatchNormLayerOptions;
+}
+
+/** A convolution and a batch norm, which `Sequential` runs as one fused op. */
+export function convNorm(inputs: number, outputs: number, kernel: number, options: ConvNormOptions): hc.nn.Sequential {
+  const { norm, ...rest } = options;
+  return new hc.nn.Sequential(
+    new hc.nn.Conv2d(inputs, outputs, kernel, { padding: 'same', bias: false, ...rest }),
+    new hc.nn.BatchNorm2d(outputs, norm),
+  );
+}
+
+/** Nearest-neighbour upsampling to the height and width of `like`. */
+export const resizedLike = (x: hc.Tensor, like: hc.Tensor): hc.Tensor =>
+  x.interpolate({ size: [like.size(2), like.size(3)] });
+
+/** `[batch, anchors × values, height, width]` to `[batch, height × width × anchors, values]`. */
+export const perAnchor = (map: hc.Tensor, values: number): hc.Tensor =>
+  map.permute([0, 2, 3, 1]).reshape([map.size(0), -1, values]);

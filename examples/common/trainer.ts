@@ -1,0 +1,123 @@
+import * as hc from 'halfcore';
+import type { Dataset, Sample } from './dataset.js';
+import { InputError } from './errors.js';
+import { imagesOf, orderedBatches, trainingBatches } from './loader.js';
+import type { Metric } from './metrics.js';
+import { type Network, setCheckpointing } from './network.js';
+import { Progress } from './progress.js';
+import type { RunFolder } from './run-folder.js';
+
+const WEIGHT_DECAY = 0.02;
+const WARMUP_SHARE = 0.05;
+const LARGEST_GRADIENT_NORM = 5;
+
+export interface StepOptions {
+  dtype: hc.FloatType;
+  steps: number;
+  lr: number;
+  headOnly?: boolean;
+  checkpointing?: boolean;
+}
+
+/** AdamW with a warm-up and a cosine decay, under autocast. */
+export class Trainer {
+  readonly state;
+  readonly #parameters: hc.Tensor[];
+
+  constructor(
+    model: Network<unknown>,
+    readonly options: StepOptions,
+  ) {
+    const { steps, lr, headOnly, checkpointing = false } = options;
+    if (headOnly) for (const part of model.trunk()) hc.nn.freezeBatchNorm(part.freeze());
+    setCheckpointing(model.train(), checkpointing);
+    this.#parameters = model.parameters().filter(({ requiresGrad }) => requiresGrad);
+    const groups = [
+      { params: this.#parameters.filter(({ ndim }) => ndim > 1), weightDecay: WEIGHT_DECAY },
+      { params: this.#parameters.filter(({ ndim }) => ndim <= 1), weightDecay: 0 },
+    ];
+    const optimizer = new hc.optim.AdamW(groups, { lr, betas: [0.9, 0.99] });
+    const schedule = new hc.optim.CosineAnnealingLR(optimizer, steps, {
+      warmupSteps: Math.floor(WARMUP_SHARE * steps),
+    });
+    // The scaler also skips a step whose gradient is not finite, which is worth having in every dtype.
+    this.state = { model, optimizer, schedule, scaler: new hc.amp.GradScaler({ initScale: 1024 }) };
+  }
+
+  /** Returns the loss, without waiting for the GPU. */
+  step(samples: readonly Sample[], imagesSeen: number): hc.Tensor {
+    const { model, optimizer, schedule, scaler } = this.state;
+    const { dtype } = this.options;
+    return hc.scope(() => {
+      optimizer.zeroGrad();
+      // The inner scope frees the activations that backward does not need, before backward starts.
+      const loss = hc.scope(() =>
+        hc.amp.autocast(dtype, () => model.loss(model.forward(imagesOf(samples, dtype)), samples, imagesSeen)),
+      );
+      scaler.scale(loss).backward();
+      scaler.unscale(optimizer);
+      hc.optim.clipGradNorm(this.#parameters, LARGEST_GRADIENT_NORM);
+      scaler.step(optimizer);
+      scaler.update();
+      schedule.step();
+      return loss.detach();
+    });
+  }
+}
+
+export interface TrainOptions extends StepOptions {
+  /** Over all ranks. */
+  batch: number;
+  seed: number;
+  folder?: RunFolder;
+  /** Of the progress bar. There is none without it. */
+  label?: string;
+}
+
+/** Trains in place. Under a launcher each rank takes its share of every batch, and batch norm spans them all. */
+export async function train(model: Network<unknown>, dataset: Dataset, options: TrainOptions): Promise<void> {
+  const { steps, batch, seed, folder, label } = options;
+  const { rank, worldSize } = hc.dist.init();
+  if (batch % worldSize !== 0) {
+    throw new InputError(
+      `${worldSize} ranks cannot share a batch of ${batch}; try --batch ${worldSize * Math.ceil(batch / worldSize)}.`,
+    );
+  }
+  const trainer = new Trainer(model, options);
+  hc.dist.replicate(model, { syncBatchNorm: true });
+  let step = (await folder?.restore(trainer.state)) ?? 0;
+  const progress = rank === 0 && label !== undefined ? new Progress(label, steps, step) : undefined;
+  for await (const samples of trainingBatches(dataset, { batch: batch / worldSize, seed, firstStep: step, steps })) {
+    const loss = trainer.step(samples, step * batch);
+    step++;
+    progress?.update(step, () => `loss ${loss.item().toFixed(3)}`);
+    loss.dispose();
+    await folder?.saveIfDue(trainer.state, step, steps);
+  }
+}
+
+export interface EvaluateOptions {
+  dtype: hc.FloatType;
+  batch: number;
+  /** False for a model whose weights are in `dtype` already. Default true. */
+  autocast?: boolean;
+}
+
+export function predict<P>(
+  model: Network<P>,
+  samples: readonly Sample[],
+  options: Omit<EvaluateOptions, 'batch'>,
+): P[] {
+  const { dtype, autocast = true } = options;
+  const run = () => model.predict(model.eval().forward(imagesOf(samples, dtype)));
+  return hc.scope(() => hc.noGrad(() => hc.amp.autocast(autocast && dtype, run)));
+}
+
+export async function evaluate<P>(model: Network<P>, dataset: Dataset, metric: Metric<P>, options: EvaluateOptions) {
+  for await (const samples of orderedBatches(dataset, options.batch)) {
+    for (const [index, prediction] of predict(model, samples, options).entries()) {
+      metric.add(samples[index] as Sample, prediction);
+    }
+  }
+  return metric.scores();
+}
