@@ -26,7 +26,7 @@ const DEVICE_FOLDERS = [
   'models',
 ];
 /** Each of these has a run, or a command, of its own. */
-const OTHER_FOLDERS = ['cpu', 'cuda', 'simulator', 'dist', 'pytorch'];
+const OTHER_FOLDERS = ['cpu', 'cuda', 'simulator', 'dist', 'package', 'install', 'pytorch'];
 
 /**
  * One vitest process, which tests one device.
@@ -68,6 +68,7 @@ function planRuns() {
       env: { ...onCpu, ...quick, HALFCORE_CPU: set },
       lacksHardware: machineReport({ ...onCpu, HALFCORE_CPU: set }).error,
     })),
+    { name: 'package', folders: ['package'], env: onCpu },
     { name: 'cpu build', folders: ['cpu'], env: onCpu, lacksProgram: lacking('qemu-x86_64') },
     { name: 'ranks', folders: ['dist'], env: onCpu, lacksProgram: lacking('mpirun') || lacksSimulator },
     { name: 'simulator checks', folders: ['simulator', 'cuda'], env: onCpu, lacksProgram: lacksSimulator },

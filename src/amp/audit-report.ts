@@ -18,6 +18,7 @@ export interface LayerAudit {
   flushed: number;
 }
 
+/** What `audit` found. It prints as a table. */
 export class AuditReport {
   /** The name of the first module to finish with an overflow, over half its values flushed, or an error above 0.1. */
   readonly firstFault: string | null;
@@ -51,6 +52,7 @@ export class AuditReport {
       .join('\n');
   }
 
+  /** @internal */
   [inspect.custom](): string {
     return this.toString();
   }

@@ -89,6 +89,7 @@ export function defaultDevice(): Device {
   return chosenDefault;
 }
 
+/** Chooses where new tensors go. Throws, and says why, if the device is not available. */
 export function setDefaultDevice(device: Device): void {
   chosenDefault = named('setDefaultDevice', () => resolveDevice(device ?? null));
 }

@@ -1,5 +1,4 @@
 // Tensors to JavaScript values.
-import type { InspectOptions } from 'node:util';
 import type { HostArray } from '../native/binding.js';
 import { download, downloadAsync } from '../native/buffers.js';
 import { arranged, narrowed } from './arrange.js';
@@ -113,7 +112,7 @@ function formatFrom(x: AnyTensor, dim: number, abridge: boolean): string {
 }
 
 /** What `console.log` shows. */
-export function inspect(x: AnyTensor, depth: InspectOptions['depth'] = 0): string {
+export function inspect(x: AnyTensor, depth: number | null = 0): string {
   const heading = `Tensor(${x.dtype}, ${formatShape(x.shape)}, ${x.device}${x.isDisposed ? ', disposed' : ''})`;
   if (x.isDisposed || x.numel === 0 || (depth ?? 0) < 0) return heading;
   const values = operation('inspect', () => formatFrom(x, 0, x.numel > printedInFull));

@@ -30,10 +30,12 @@ export function shareThreads(processes: number): void {
   if (!hasChosenThreads) addon.setThreads(Math.max(1, Math.floor(addon.threads() / processes)));
 }
 
+/** The tensor memory of a device, or of the default one. */
 export function memoryStats(device?: Device): MemoryStats {
   return named('memoryStats', () => addon.memoryStats(numberOf(device)));
 }
 
+/** Starts `peakBytes` again from what is live. */
 export function resetPeakMemory(device?: Device): void {
   named('resetPeakMemory', () => addon.resetPeakMemory(numberOf(device)));
 }

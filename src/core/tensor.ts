@@ -1,3 +1,4 @@
+/// <reference lib="esnext.disposable" preserve="true" />
 import type { Handle } from '../native/binding.js';
 import type { Device } from './device.js';
 import { type DType, dtypes, type FloatType, sizeOf } from './dtype.js';

@@ -32,6 +32,7 @@ function fileError(op: string, action: string, path: string, cause: unknown): un
 
 export interface Reader {
   readonly size: number;
+  /** @internal Left out of the declarations, which then need no Node types. */
   read(position: number, length: number): Promise<Buffer>;
   /** Throws a FORMAT error that names the op and the file. */
   refuse(reason: string): never;

@@ -137,7 +137,7 @@ export async function readHeader(reader: Reader): Promise<Header> {
 export function encodeHeader(
   tensors: readonly [string, { dtype: DType; shape: Shape }][],
   metadata: Record<string, string>,
-): Buffer {
+): Uint8Array {
   let end = 0;
   const fields = tensors.map(([name, { dtype, shape }]): [string, unknown] => {
     const begin = end;

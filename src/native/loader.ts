@@ -5,6 +5,10 @@ import bindings from 'bindings';
 const root = fileURLToPath(new URL('../../', import.meta.url));
 const prebuilds = `prebuilds/${process.platform}-${process.arch}`;
 
+function buildCommand(): string {
+  return existsSync(`${root}src`) ? `\`npm run build\` in ${root}` : '`npm rebuild halfcore`';
+}
+
 /** Loads the addon: this checkout's build, or else the one that came in the package. */
 export function loadAddon(): unknown {
   try {
@@ -20,7 +24,7 @@ export function loadAddon(): unknown {
     const reason = cause instanceof Error ? cause.message : String(cause);
     throw new Error(
       `halfcore's native addon did not load on ${process.platform}-${process.arch}. To build it from source, which ` +
-        `needs a C++ compiler, make and Python, run \`node scripts/install.js\` in ${root}\n${reason}`,
+        `needs a C++ compiler, make and Python, run ${buildCommand()}\n${reason}`,
       { cause },
     );
   }
@@ -33,14 +37,13 @@ export function findCudaModule(): { path: string } | { missing: string } {
   const path = folders.map((folder) => `${root}${folder}/halfcore_cuda.so`).find(existsSync);
   if (path !== undefined) return { path };
   const what = simulated ? 'HALFCORE_SIM is set, but the simulator' : 'the CUDA module';
-  return { missing: `${what} is not built; with nvcc on the PATH, \`npm run build\` in a checkout builds it` };
+  return { missing: `${what} is not built; with nvcc 13 and CMake on the PATH, run ${buildCommand()}` };
 }
 
 /** The comm module's file, or why there is none. No package ships it, as it must be built for the machine's own MPI. */
 export function findCommModule(): { path: string } | { missing: string } {
   const path = `${root}out/halfcore_comm.so`;
   if (existsSync(path)) return { path };
-  const command = existsSync(`${root}src`) ? 'npm run build' : 'npm rebuild halfcore';
   const tools = 'MPI and CMake (on Debian or Ubuntu: apt install libopenmpi-dev openmpi-bin cmake)';
-  return { missing: `the comm module is not built. Install ${tools}, and run \`${command}\`` };
+  return { missing: `the comm module is not built. Install ${tools}, and run ${buildCommand()}` };
 }

@@ -9,14 +9,17 @@ import { operation } from '../core/scope.js';
 import type { Tensor } from '../core/tensor.js';
 import { assign } from '../ops/convert.js';
 
+/** Fills the tensor with `value`. Each initialiser works in place, and returns its tensor. */
 export function constant<D extends DType>(tensor: Tensor<D>, value: number): Tensor<D> {
   return named('init.constant', () => assign(tensor, value));
 }
 
+/** Fills the tensor with 0. */
 export function zeros<D extends DType>(tensor: Tensor<D>): Tensor<D> {
   return named('init.zeros', () => assign(tensor, 0));
 }
 
+/** Fills the tensor with 1. */
 export function ones<D extends DType>(tensor: Tensor<D>): Tensor<D> {
   return named('init.ones', () => assign(tensor, 1));
 }
@@ -36,6 +39,7 @@ export function uniform(tensor: Tensor, options?: { a?: number; b?: number }): T
   });
 }
 
+/** Normal, with `mean` (default 0) and `std` (default 1). */
 export function normal(tensor: Tensor, options?: { mean?: number; std?: number }): Tensor {
   return operation('init.normal', () => {
     const { mean = 0, std = 1 } = checkOptions(options, ['mean', 'std']);

@@ -18,24 +18,28 @@ import { flatten } from '../ops/views.js';
 import { checkPair, type Size2d } from '../ops/window.js';
 import { Module } from './module.js';
 
+/** Returns its input. */
 export class Identity extends Module {
   forward(x: Tensor): Tensor {
     return x;
   }
 }
 
+/** `relu` as a layer. */
 export class ReLU extends Module {
   forward(x: Tensor): Tensor {
     return relu(x);
   }
 }
 
+/** `silu` as a layer. */
 export class SiLU extends Module {
   forward(x: Tensor): Tensor {
     return silu(x);
   }
 }
 
+/** `leakyRelu` as a layer. */
 export class LeakyReLU extends Module {
   readonly slope: number;
 
@@ -100,6 +104,7 @@ export class Dropout2d extends Module {
   }
 }
 
+/** `maxPool2d` as a layer. */
 export class MaxPool2d extends Module {
   constructor(
     readonly kernel: Size2d,
@@ -114,6 +119,7 @@ export class MaxPool2d extends Module {
   }
 }
 
+/** `avgPool2d` as a layer. */
 export class AvgPool2d extends Module {
   constructor(
     readonly kernel: Size2d,
@@ -128,6 +134,7 @@ export class AvgPool2d extends Module {
   }
 }
 
+/** `adaptiveAvgPool2d` as a layer. */
 export class AdaptiveAvgPool2d extends Module {
   constructor(readonly size: Size2d) {
     super();
@@ -139,6 +146,7 @@ export class AdaptiveAvgPool2d extends Module {
   }
 }
 
+/** `interpolate` as a layer. */
 export class Upsample extends Module {
   constructor(readonly options: Readonly<InterpolateOptions>) {
     super();

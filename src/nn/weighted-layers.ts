@@ -36,6 +36,7 @@ function initialParameters(shape: Shape, outputs: number, { bias = true }: BiasO
   ];
 }
 
+/** `linear` with a weight and a bias of its own, initialised as in PyTorch. */
 export class Linear extends Module {
   /** [outFeatures, inFeatures] */
   weight: Tensor;
@@ -69,6 +70,7 @@ export interface Conv2dLayerOptions extends WindowOptions, BiasOption {
   activation?: Activation;
 }
 
+/** `conv2d` with a weight and a bias of its own, initialised as in PyTorch. */
 export class Conv2d extends Module {
   /** [outChannels, inChannels / groups, kh, kw] */
   weight: Tensor;
@@ -97,6 +99,7 @@ export interface ConvTranspose2dLayerOptions extends WindowOptions, BiasOption {
   outputPadding?: Size2d;
 }
 
+/** `convTranspose2d` with a weight and a bias of its own, initialised as in PyTorch. */
 export class ConvTranspose2d extends Module {
   /** [inChannels, outChannels / groups, kh, kw] */
   weight: Tensor;

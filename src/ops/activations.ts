@@ -22,7 +22,9 @@ function activation(name: string, savesOutput = false): (x: Tensor) => Tensor {
 
 /** `max(x, 0)`. NaN stays NaN. */
 export const relu = activation('relu', true); // The next layer saves the output anyway.
+/** `1 / (1 + exp(-x))` */
 export const sigmoid = activation('sigmoid');
+/** The hyperbolic tangent. */
 export const tanh = activation('tanh');
 /** `x * sigmoid(x)` */
 export const silu = activation('silu');

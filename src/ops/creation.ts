@@ -101,10 +101,12 @@ function constant(name: string, shape: unknown, value: number | boolean | bigint
   );
 }
 
+/** All 0, in float32 by default. */
 export function zeros<D extends DType = FloatType>(shape: readonly number[], options?: CreateOptions<D>): Created<D> {
   return constant('zeros', shape, 0, options);
 }
 
+/** All 1, in float32 by default. */
 export function ones<D extends DType = FloatType>(shape: readonly number[], options?: CreateOptions<D>): Created<D> {
   return constant('ones', shape, 1, options);
 }

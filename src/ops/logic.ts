@@ -25,19 +25,28 @@ function predicate(name: string, test: Predicate): Predicate {
     });
 }
 
+/** `a === b`, so false for NaN. */
 export const eq: Comparison = comparison('eq');
+/** `a !== b`, so true for NaN. */
 export const ne: Comparison = comparison('ne');
+/** `a < b` */
 export const lt: Comparison = comparison('lt');
+/** `a <= b` */
 export const le: Comparison = comparison('le');
+/** `a > b` */
 export const gt: Comparison = comparison('gt', 'lt', true);
+/** `a >= b` */
 export const ge: Comparison = comparison('ge', 'le', true);
 /** Anything but 0 counts as true. */
 export const logicalAnd: Comparison = comparison('logicalAnd');
 /** Anything but 0 counts as true. */
 export const logicalOr: Comparison = comparison('logicalOr');
+/** True where `x` is 0. */
 export const logicalNot: Predicate = predicate('logicalNot', (x) => map('eq', 'bool', [x, 0]));
 
+/** True where `x` is NaN. */
 const isNan: Predicate = predicate('isNaN', (x) => map('ne', 'bool', [x, x]));
+/** True where `x` is neither infinite nor NaN. */
 const isFiniteValue: Predicate = predicate('isFinite', (x) =>
   isFloat(x.dtype) ? map('isFinite', 'bool', [x]) : map('eq', 'bool', [x, x]),
 );

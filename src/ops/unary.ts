@@ -38,15 +38,21 @@ function unary(name: string, dtypeFor: (x: AnyTensor) => DType, gradient: string
     });
 }
 
+/** `-x` */
 export const neg: ExactFunction = unary('neg', exact, negRule);
+/** `|x|`, whose gradient at 0 is 0. */
 export const abs: ExactFunction = unary('abs', exact, 'absGradient');
 /** -1, 0 or 1. NaN gives 0. */
 export const sign: ExactFunction = unary('sign', exact, zeroRule);
+/** `x * x` */
 export const square: ExactFunction = unary('square', exact, 'squareGradient');
+/** Rounds down. The gradient is 0. */
 export const floor: ExactFunction = unary('floor', exact, zeroRule, 'copy');
+/** Rounds up. The gradient is 0. */
 export const ceil: ExactFunction = unary('ceil', exact, zeroRule, 'copy');
 /** To the nearest whole number, and a half to the even one. */
 export const round: ExactFunction = unary('round', exact, zeroRule, 'copy');
+/** The square root, or NaN below 0. */
 export const sqrt: FloatFunction = unary('sqrt', float, 'sqrtGradient');
 /** `1 / sqrt(x)` */
 export const rsqrt: FloatFunction = unary('rsqrt', float, 'rsqrtGradient');
@@ -56,6 +62,9 @@ export const exp: FloatFunction = unary('exp', sensitiveDtype, 'expGradient');
 export const log: FloatFunction = unary('log', sensitiveDtype, 'div');
 /** `log(1 + x)`, accurate near 0. */
 export const log1p: FloatFunction = unary('log1p', float, 'log1pGradient');
+/** The sine of radians. */
 export const sin: FloatFunction = unary('sin', float, 'sinGradient');
+/** The cosine of radians. */
 export const cos: FloatFunction = unary('cos', float, 'cosGradient');
+/** The arctangent, in radians. */
 export const atan: FloatFunction = unary('atan', float, 'atanGradient');

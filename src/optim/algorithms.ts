@@ -23,6 +23,7 @@ const sgd: Algorithm<SGDOptions> = {
   },
 };
 
+/** Gradient descent, with PyTorch's momentum, dampening and weight decay, which are all 0 by default. */
 export class SGD extends Optimizer {
   constructor(parameters: ParameterList<SGDOptions>, options?: SGDOptions) {
     super(sgd, parameters, options);

@@ -1,0 +1,52 @@
+// Installs that compile, and outside checkers. They take minutes and need the registry: npm run test:install.
+import { chmodSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { root } from '../../scripts/commands.js';
+import { BINARIES, Consumer } from '../support/consumer.ts';
+import { useFolder } from '../support/files.ts';
+
+const folder = useFolder();
+const TIMEOUT = 1_800_000;
+
+/** A compiler that keeps a log, to count the builds. */
+function loggingCompiler(name: string) {
+  const log = folder.write(`${name}.log`, '');
+  const path = folder.write(`${name}.sh`, `#!/bin/sh\necho "$@" >> '${log}'\nexec ${process.env.CXX ?? 'g++'} "$@"\n`);
+  chmodSync(path, 0o755);
+  const builds = () =>
+    readFileSync(log, 'utf8')
+      .split('\n')
+      .filter((line) => line.includes('addon/addon.cc')).length;
+  return { env: { CXX: path }, builds };
+}
+
+test('from a git URL, the last commit builds once and works', { timeout: TIMEOUT }, () => {
+  const project = new Consumer(folder.path('git'));
+  const compiler = loggingCompiler('git');
+  project.run('npm', ['install', `git+file://${root}`], compiler.env);
+  project.expectToWork();
+  expect(compiler.builds()).toBe(1);
+});
+
+test('where no binary fits, the tarball builds once and works', { timeout: TIMEOUT }, () => {
+  const project = new Consumer(folder.path('misfit'));
+  const { filename } = project.pack();
+  project.run('tar', ['xzf', filename]);
+  writeFileSync(join(project.folder, 'package', BINARIES, 'halfcore.node'), 'for another platform');
+  project.run('tar', ['czf', filename, 'package']);
+  rmSync(join(project.folder, 'package'), { recursive: true });
+
+  const compiler = loggingCompiler('misfit');
+  project.run('npm', ['install', `./${filename}`], compiler.env);
+  project.expectToWork();
+  project.run('npm', ['rebuild', 'halfcore'], compiler.env);
+  expect(compiler.builds()).toBe(1);
+});
+
+test('publint and Are the Types Wrong find nothing', { timeout: TIMEOUT }, () => {
+  const project = new Consumer(folder.path('checkers'));
+  const { filename } = project.pack();
+  expect(project.run('npx', ['--yes', 'publint@0.3', '--strict', filename])).toMatch(/All good/);
+  project.run('npx', ['--yes', '@arethetypeswrong/cli@0.18', '--profile=esm-only', filename]);
+});
