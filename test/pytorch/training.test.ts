@@ -1,0 +1,37 @@
+import * as hc from 'halfcore';
+import { expect, test } from 'vitest';
+import { SmallNet, stripes } from '../support/network.js';
+import { relativeError } from '../support/norms.ts';
+import { toNd, values } from '../support/tensors.ts';
+import { encode, python, seed } from './python.ts';
+
+const optim = { ...hc.optim };
+const send = (tensor) => encode(toNd(tensor), tensor.dtype);
+
+test.each([
+  ['SGD', { lr: 0.1, momentum: 0.9, weightDecay: 0.01, nesterov: true }],
+  ['Adam', { lr: 0.01, weightDecay: 0.01 }],
+  ['AdamW', { lr: 0.01, weightDecay: 0.1, betas: [0.8, 0.99] }],
+])(`20 clipped steps of %s follow PyTorch's, seed ${seed}`, (name, options) => {
+  hc.manualSeed(Number(seed));
+  const model = new SmallNet();
+  const batches = Array.from({ length: 20 }, () => stripes());
+  const start = Object.fromEntries(Object.entries(model.stateDict()).map(([key, tensor]) => [key, send(tensor)]));
+  const data = batches.map(({ images, labels }) => [send(images), send(labels)]);
+  const theirs = python('training', 'train', name, options, start, data);
+
+  const optimizer = new optim[name](model.parameters(), options);
+  const losses = batches.map(({ images, labels }) => {
+    optimizer.zeroGrad();
+    const loss = hc.crossEntropy(model.forward(images), labels);
+    loss.backward();
+    optim.clipGradNorm(model.parameters(), 0.5);
+    optimizer.step();
+    return loss.item();
+  });
+
+  expect(relativeError(losses, theirs.losses)).toBeLessThan(1e-4);
+  for (const [key, tensor] of Object.entries(model.stateDict())) {
+    expect(relativeError(values(tensor), [...theirs.state[key].data]), key).toBeLessThan(1e-4);
+  }
+});
