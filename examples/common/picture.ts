@@ -50,8 +50,11 @@ export function detectionTile({ size, pixels }: Sample, detections: Detection[],
 /** Tints each pixel by its predicted class. */
 export function maskTile({ size, pixels }: Sample, mask: Uint8Array, classes: readonly string[]): Tile {
   const tinted = Uint8Array.from(pixels, (level, index) => {
-    const value = mask[Math.floor(index / 3)] as number;
-    return value === 0 ? level : 0.3 * level + 0.7 * (colourOf(value - 1)[index % 3] as number);
+    const pixel = Math.floor(index / 3);
+    const value = mask[pixel] as number;
+    if (value === 0) return level;
+    const brightness = Math.max(...pixels.subarray(3 * pixel, 3 * pixel + 3)) / 255;
+    return (0.5 + 0.5 * brightness) * (colourOf(value - 1)[index % 3] as number);
   });
   const labels = [...new Set(mask)].filter((value) => value > 0).map((value) => value - 1);
   const legend = labels.sort((a, b) => a - b).map((label, row) => caption(`${classes[label]}`, 0, 17 * row, label));
