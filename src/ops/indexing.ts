@@ -62,6 +62,11 @@ function gathered<D extends DType>(table: Tensor<D>, dim: number, index: AnyTens
   return values;
 }
 
+/** The shape of a vector that broadcasts along one dim of `x`. */
+function alongDim(x: AnyTensor, dim: number, length: number): number[] {
+  return x.shape.map((_, each) => (each === dim ? length : 1));
+}
+
 type ScatterMode = { add?: boolean; allowPadding?: boolean };
 
 function scatterInto(
@@ -117,10 +122,7 @@ export function indexSelect<D extends DType>(
     const axis = checkRealDim(dim, x);
     checkIndex(index, x);
     if (index.ndim > 1) fail('SHAPE', `expected the index to be [n], got ${formatShape(index.shape)}`);
-    const alongAxis = reshaped(
-      index,
-      x.shape.map((_, each) => (each === axis ? index.numel : 1)),
-    );
+    const alongAxis = reshaped(index, alongDim(x, axis, index.numel));
     return recordGather(x, axis, expanded(alongAxis, replaced(x.shape, axis, index.numel)), options);
   });
 }
@@ -135,10 +137,25 @@ export function gather<D extends DType>(x: Tensor<D>, dim: number, index: Index,
   });
 }
 
+/** Marks the elements of a scatter's source that no later one overwrote. */
+function survivors(table: AnyTensor, dim: number, index: AnyTensor): Tensor<'bool'> {
+  const positions = expanded(
+    reshaped(sequence(index.size(dim), 'int32', index.device), alongDim(index, dim, index.size(dim))),
+    index.shape,
+  );
+  const last = empty(Layout.dense(table.shape), 'int32', table.device);
+  scatterInto(last, dim, index, positions, {});
+  return map('eq', 'bool', [gathered(last, dim, index), positions]);
+}
+
 const scatterRule: Rule<{ dim: number; index: AnyTensor; add: boolean }> = (gradient, { dim, index, add }, wants) => {
   const forTable = wants[0] && (add ? gradient : map('copy', gradient.dtype, [gradient]));
   if (forTable && !add) scatterInto(forTable, dim, index, 0, {});
-  return [forTable, wants[1] && gathered(gradient, dim, index)];
+  const forSource = wants[1] && gathered(gradient, dim, index);
+  return [
+    forTable,
+    forSource && !add ? map('where', gradient.dtype, [survivors(gradient, dim, index), forSource, 0]) : forSource,
+  ];
 };
 
 function recordScatter(x: AnyTensor, dim: number, index: Index, source: Operand<DType>, add: boolean): AnyTensor {

@@ -91,6 +91,10 @@ for (const row of table) {
       });
     }
 
+    test('dims of size 1', () => {
+      check(prepare(row, row.cases({ ...SIZES, n: 1, a: 1 })[0], ['float16', 'float16']), { layout: 'channelsLast' });
+    });
+
     test('empty inputs', () => {
       const empty = row.cases({ ...SIZES, n: 0 }).filter((args) => inputsOf(args).some((x) => x.shape.includes(0)));
       expect(empty.length, 'cases that use the size n').toBeGreaterThan(0);

@@ -116,6 +116,13 @@ def with_fill(pick):
     return run
 
 
+def scatter(x, dim, index, source):
+    # A slice at a time, since torch.scatter leaves repeated indices open.
+    for indices, values in zip(index.split(1, dim), source.split(1, dim)):
+        x = x.scatter(dim, indices, values)
+    return x
+
+
 def topk(x, k, dim=-1):
     # torch.topk leaves the order of ties open.
     ordered = torch.sort(x, dim=dim, descending=True, stable=True)
@@ -146,6 +153,7 @@ OPS = {
     "min": extreme(torch.amin, torch.minimum),
     "sort": lambda x, **options: torch.sort(x, stable=True, **options),
     "topk": topk,
+    "scatter": scatter,
     "expand": torch.Tensor.expand,
     "slice": lambda x, dim, start, end=None, step=1: x.movedim(dim, 0)[start:end:step].movedim(0, dim),
     "meshgrid": lambda a, b: torch.meshgrid(a, b, indexing="ij"),

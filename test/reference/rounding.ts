@@ -6,10 +6,14 @@ const FORMATS = {
   float32: { fractionBits: 23, minExponent: -126, maxExponent: 127 },
 };
 
+// Every comparison rounds, and `**` is slow enough to show in the suite's time.
+const POWERS = Float64Array.from({ length: 2048 }, (_, biased) => 2 ** (biased - 1023));
+const twoTo = (exponent: number) => POWERS[exponent + 1023];
+
 export const isFloat = (dtype: string): dtype is FloatType => dtype in FORMATS;
 
 /** The largest relative error of one rounding. */
-export const roundoff = (dtype: FloatType) => 2 ** -(FORMATS[dtype].fractionBits + 1);
+export const roundoff = (dtype: FloatType) => twoTo(-FORMATS[dtype].fractionBits - 1);
 
 export function roundHalfToEven(value: number): number {
   const rounded = Math.round(value);
@@ -23,7 +27,7 @@ export function spacing(value: number, dtype: FloatType): number {
   scratch.setFloat64(0, value);
   const exponent = ((scratch.getUint16(0) >> 4) & 0x7ff) - 1023;
   const { fractionBits, minExponent } = FORMATS[dtype];
-  return 2 ** (Math.max(exponent, minExponent) - fractionBits);
+  return twoTo(Math.max(exponent, minExponent) - fractionBits);
 }
 
 /** Rounds straight from float64, to nearest even. Other dtypes hold their values as they are. */
@@ -31,7 +35,7 @@ export function roundTo(value: number, dtype: string): number {
   if (!isFloat(dtype) || !Number.isFinite(value)) return value;
   const step = spacing(value, dtype);
   const rounded = roundHalfToEven(value / step) * step;
-  return Math.abs(rounded) >= 2 ** (FORMATS[dtype].maxExponent + 1) ? rounded * Infinity : rounded;
+  return Math.abs(rounded) >= twoTo(FORMATS[dtype].maxExponent + 1) ? rounded * Infinity : rounded;
 }
 
 /** The value of a 16-bit pattern. */

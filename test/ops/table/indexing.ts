@@ -53,6 +53,7 @@ export const indexingRows: Row[] = [
     cases: ({ n, a, b }) => [
       [real(n, a, b), 1, distinctIndices(a, [n, a - 1, b], 1), real(n, a - 1, b)],
       [real(a, b), -1, distinctIndices(b, [a - 1, 2], 1, 'int64'), real(a - 1, 2)],
+      [real(n, a), 1, indices(0, a, [n, 9]), real(n, 9)],
     ],
     integers: STORAGE,
     errors: scatterErrors,

@@ -91,7 +91,7 @@ const table: Row[] = [
   {
     op: 'select',
     cases: ({ n, a, b }) => [
-      [real(n, a, b), 1, 1],
+      [real(n, b, a), 1, 1],
       [real(n, b), -1, -1],
       [real(b), 0, 0],
     ],
