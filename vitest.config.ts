@@ -1,7 +1,10 @@
+import { fileURLToPath } from 'node:url';
 import { defineConfig } from 'vitest/config';
 
 // The comparison with PyTorch needs Python, so it runs only when asked for.
 const againstPyTorch = process.env.HALFCORE_SUITE === 'pytorch';
+
+const library = fileURLToPath(new URL('dist/', import.meta.url));
 
 export default defineConfig({
   test: {
@@ -9,7 +12,7 @@ export default defineConfig({
     exclude: againstPyTorch ? [] : ['test/pytorch/**'],
     env: { HALFCORE_POISON: '1' },
     // Node loads the built library itself, once for all of a worker's files.
-    server: { deps: { external: [/\/dist\//] } },
+    server: { deps: { external: [new RegExp(`^${library.replace(/\W/g, '\\$&')}`)] } },
     pool: 'forks',
     isolate: false,
     testTimeout: 300_000,

@@ -2,7 +2,7 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { dirname, join } from 'node:path';
-import { findProgram, packageProgram, root, run } from './commands.js';
+import { attempt, findProgram, packageProgram, root, run } from './commands.js';
 
 /** @type {import('node:child_process').SpawnSyncOptions} */
 const toStderr = { stdio: ['ignore', 2, 2] };
@@ -44,6 +44,25 @@ export function buildAddon() {
   else run('node-gyp', args, options);
 }
 
+/** Whether out/ is set up to build the CUDA module. Undefined if it is not set up at all. */
+function configuredForCuda() {
+  if (!['build.ninja', 'Makefile'].some((name) => existsSync(join(root, 'out', name)))) return undefined;
+  return !readFileSync(join(root, 'out/CMakeCache.txt'), 'utf8').includes('HALFCORE_CUDA:BOOL=OFF');
+}
+
+/**
+ * The command that sets out/ up. cmake-js answers a failed build by wiping out/ and starting again, so it only
+ * configures. An installed package does without it.
+ * @param {boolean} withCuda
+ * @returns {[string, string[]]}
+ */
+function configuration(withCuda) {
+  const setting = `HALFCORE_CUDA=${withCuda ? 'ON' : 'OFF'}`;
+  const cmakeJs = packageProgram('cmake-js');
+  if (!existsSync(cmakeJs)) return ['cmake', ['-B', 'out', `-D${setting}`]];
+  return [cmakeJs, ['configure', '--out', 'out', '--log-level', 'error', `--CD${setting}`]];
+}
+
 /** The CUDA module and the simulator. Returns false, and says why, if this machine cannot build them. */
 export function buildCuda() {
   const nvcc = findNvcc();
@@ -52,10 +71,30 @@ export function buildCuda() {
     return false;
   }
   const options = { ...toStderr, env: { ...process.env, CUDACXX: nvcc } };
-  // cmake-js answers a failed build by wiping out/ and starting again, so it only configures.
-  if (!['build.ninja', 'Makefile'].some((name) => existsSync(join(root, 'out', name)))) {
-    run(packageProgram('cmake-js'), ['configure', '--out', 'out', '--log-level', 'error'], options);
-  }
+  if (!configuredForCuda()) run(...configuration(true), options);
   run('cmake', ['--build', 'out', '--parallel', jobs], options);
   return true;
+}
+
+export function hasMpi() {
+  return findProgram('mpicxx') !== undefined;
+}
+
+/** Builds the comm module, and returns whether that worked. */
+export function attemptComm() {
+  // The folder is there once CMake has found MPI.
+  const isReady = configuredForCuda() !== undefined && existsSync(join(root, 'out/native/comm'));
+  if (!isReady && !attempt(...configuration(configuredForCuda() ?? false), toStderr)) return false;
+  return attempt('cmake', ['--build', 'out', '--target', 'halfcore_comm', '--parallel', jobs], toStderr);
+}
+
+/** The module behind `dist`. Returns false, and says why, if this machine cannot build it. */
+export function buildComm() {
+  if (!hasMpi() || findProgram('cmake') === undefined) {
+    console.error(`Not building the comm module: ${hasMpi() ? 'cmake' : "MPI's mpicxx"} is not on the PATH.`);
+    return false;
+  }
+  if (attemptComm()) return true;
+  console.error('The comm module did not build. It needs the headers of MPI, which Debian has in libopenmpi-dev.');
+  process.exit(1);
 }

@@ -49,19 +49,10 @@ target_compile_options(halfcore_cuda_objects PRIVATE
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers>"
   "$<$<COMPILE_LANGUAGE:CUDA>:--compress-mode=none;--ptxas-options=-v>")
 
-# Configuring runs again when a header that the id covers has changed, and rewrites the file only if the id has.
-find_program(NODE_EXECUTABLE node REQUIRED)
-file(GLOB_RECURSE shared_headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/native/core/*.h)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS
-  ${shared_headers} ${PROJECT_SOURCE_DIR}/native/math/elementwise.h ${PROJECT_SOURCE_DIR}/scripts/build-id.js)
-execute_process(COMMAND ${NODE_EXECUTABLE} ${PROJECT_SOURCE_DIR}/scripts/build-id.js
-  OUTPUT_VARIABLE build_id OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
-file(CONFIGURE OUTPUT build_id.h CONTENT "#define HALFCORE_BUILD_ID \"${build_id}\"\n")
-
 function(add_cuda_module target folder simulated)
   add_library(${target} MODULE entry.cc)
   target_link_libraries(${target} PRIVATE halfcore_cuda_objects ${ARGN})
-  target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+  target_include_directories(${target} PRIVATE ${PROJECT_BINARY_DIR})
   target_compile_definitions(${target} PRIVATE HALFCORE_SIMULATED=${simulated})
   target_link_options(${target} PRIVATE
     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--no-undefined)

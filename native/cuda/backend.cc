@@ -7,6 +7,7 @@
 #include "cuda/check.h"
 #include "cuda/kernels/kernels.h"
 #include "cuda/pinned_pool.h"
+#include "cuda/side_stream.h"
 
 namespace halfcore::cuda {
 namespace {
@@ -139,12 +140,12 @@ class CudaBackend final : public Backend {
   void rescale(const RescaleParams& params) override { cuda::rescale(active(), params); }
   void totalNorm(const TotalNormParams& params) override { cuda::totalNorm(active(), params); }
 
- private:
   Context& active() {
     context_.activate();
     return context_;
   }
 
+ private:
   void record(cudaEvent_t& event) {
     context_.activate();
     if (event == nullptr) check(cudaEventCreateWithFlags(&event, cudaEventDefault), "create an event");
@@ -164,6 +165,11 @@ std::unique_ptr<Backend> createBackend(int ordinal, Host& host, bool simulated) 
   Card card = describeCard(ordinal);
   return std::make_unique<CudaBackend>(ordinal, card.traits,
                                        DeviceInfo{std::move(card.name), std::move(card.architecture), simulated}, host);
+}
+
+std::unique_ptr<SideStream> createSideStream(Backend& backend) {
+  const Context& context = static_cast<CudaBackend&>(backend).active();
+  return createStreamBeside(context.ordinal(), context.stream());
 }
 
 }  // namespace halfcore::cuda

@@ -12,6 +12,7 @@ extern "C" __attribute__((visibility("default"))) const halfcore::CudaModule* ha
       [](int ordinal, halfcore::Host& host) {
         return halfcore::cuda::createBackend(ordinal, host, HALFCORE_SIMULATED);
       },
+      halfcore::cuda::createSideStream,
   };
   return std::strcmp(buildId, HALFCORE_BUILD_ID) == 0 ? &kModule : nullptr;
 }
