@@ -56,6 +56,7 @@ const HOPPER: Faults = {
   'register-pool': [HANG, /deadlock.*waits for the register pool/s],
   'peer-exited': [ADDRESS, /use after free: the block/],
   'peer-race': [FAILURE, /shared-memory race/],
+  'relaxed-arrival': [FAILURE, /shared-memory race/],
 };
 
 describe.each([

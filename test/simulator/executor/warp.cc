@@ -91,6 +91,7 @@ void Warp::start(Block& owner, int warpIndex) {
 
   agent = owner.cluster->addAgent(AgentKind::Warp, owner, index);
   clock.clear();
+  clockAtFence.clear();
   tick();
   wgmmaRegisters.reset();
   asyncCopies.reset();

@@ -107,6 +107,7 @@ struct Warp {
 
   int agent = 0;
   VectorClock clock;
+  VectorClock clockAtFence;
   WgmmaRegisters wgmmaRegisters;
   AsyncQueue<LaneCopies> asyncCopies;
   std::map<int, AsyncQueue<BulkCopy>> bulkStores;  // by the first lane of those that issued them

@@ -7,6 +7,7 @@ namespace halfcore::sim {
 namespace {
 
 enum BarrierMode : uint8_t { kSync, kArrive, kCountVotes, kAllVotes, kAnyVote };
+constexpr uint8_t kRelaxed = 1;  // an arrival that publishes only what came before the warp's last fence
 
 void requireLiveLanes(const Warp& warp, Mask mask) {
   if (mask == warp.alive) return;
@@ -44,14 +45,18 @@ void runBarrier(Warp& warp, const Instruction& instruction, Mask mask) {
   block.releaseIfComplete(barrier);
 }
 
-void runClusterArrive(Warp& warp, const Instruction&, Mask mask) {
+void runClusterArrive(Warp& warp, const Instruction& instruction, Mask mask) {
   requireLiveLanes(warp, mask);
   Cluster& cluster = *warp.block->cluster;
   if (warp.clusterArrivals > cluster.barrierPhase) {
     fail(FaultKind::Hazard, "missing wait: a second barrier.cluster.arrive before the first has completed");
   }
   ++warp.clusterArrivals;
-  warp.release(cluster.barrierArrivals);
+  if (instruction.flags == kRelaxed) {
+    cluster.barrierArrivals.join(warp.clockAtFence);
+  } else {
+    warp.release(cluster.barrierArrivals);
+  }
   cluster.timeouts = 0;
   cluster.releaseBarrierIfComplete();
 }
@@ -77,6 +82,7 @@ void decodeBarrier(Decoder& decoder) {
     return;
   }
   if (decoder.take("cluster")) {
+    if (decoder.take("relaxed")) instruction.flags = kRelaxed;
     decoder.takeMemoryOrder();
     instruction.run = decoder.requireOneOf({"arrive", "wait"}) == 0 ? runClusterArrive : runClusterWait;
     return;
@@ -101,10 +107,12 @@ void runProxyFence(Warp& warp, const Instruction&, Mask) {
   warp.tick();
 }
 
-// Ordinary accesses take effect at once and in order, so only the async proxy's fence has anything to do.
+void runFence(Warp& warp, const Instruction&, Mask) { warp.release(warp.clockAtFence); }
+
 void decodeFence(Decoder& decoder) {
-  decoder.instruction.run = doNothing;
+  decoder.instruction.run = runFence;
   if (decoder.take("proxy")) {
+    decoder.instruction.run = doNothing;  // only shared memory's proxies are told apart
     if (!decoder.take("tensormap::generic")) {
       decoder.require("async");
       if (decoder.takeSpace() != Space::Global) decoder.instruction.run = runProxyFence;

@@ -54,14 +54,17 @@ void writeWide(const Warp& warp, const Operand& operand, const uint64_t* values,
 template <class Result, class... Sources, class Function>
 void mapLanes(const Warp& warp, const Instruction& instruction, Mask mask, Function function) {
   const Operand* operands = instruction.operands.data();
-  alignas(64) Slot<Result> results[kLanes];
+  alignas(64) Slot<Result> scratch[kLanes];
+  auto* const destination = warp.values<Slot<Result>>(operands[0]);
+  auto* const results = mask == kAllLanes ? destination : scratch;
   [&]<size_t... Index>(std::index_sequence<Index...>) {
     [&](const Slot<Sources>*... sources) {
+#pragma GCC ivdep  // a source is either the destination itself or apart from it
       for (int lane = 0; lane < kLanes; ++lane)
         results[lane] = toSlot<Result>(function(fromSlot<Sources>(sources[lane])...));
     }(warp.values<Slot<Sources>>(operands[Index + 1])...);
   }(std::index_sequence_for<Sources...>{});
-  storeLanes(warp, operands[0], results, mask);
+  if (mask != kAllLanes) blendLanes(destination, scratch, mask);
 }
 
 template <auto kFunction, class = decltype(kFunction)>

@@ -30,6 +30,7 @@ enum Slip {
   kExitDuringLoad,
   kPeerExited,
   kPeerRace,
+  kRelaxedArrival,
 };
 
 enum Source { kTma, kPlainStores, kAsyncCopies };
@@ -153,7 +154,9 @@ __global__ void __cluster_dims__(2) readPeer(int* out, Slip slip) {
   const auto cluster = cooperative_groups::this_cluster();
   cluster.sync();
   if (threadIdx.x == 0) value = 10 + blockIdx.x;
-  if (slip != kPeerRace) cluster.sync();
+  if (slip != kRelaxedArrival) __threadfence();
+  if (slip != kPeerRace)
+    asm volatile("barrier.cluster.arrive.relaxed.aligned; barrier.cluster.wait.aligned;" ::: "memory");
   out[blockIdx.x] = *cluster.map_shared_rank(&value, cluster.block_rank() ^ 1);
   if (slip != kPeerExited) cluster.sync();
 }
@@ -202,5 +205,6 @@ int main(int count, char** arguments) {
                   {"register-pool", registerPool},
                   {"peer-exited", readsPeer<kPeerExited>},
                   {"peer-race", readsPeer<kPeerRace>},
+                  {"relaxed-arrival", readsPeer<kRelaxedArrival>},
                   {"tensor-map-limits", tensorMapLimits}});
 }
