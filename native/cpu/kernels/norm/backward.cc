@@ -5,8 +5,17 @@ namespace {
 
 constexpr int64_t kStretchRows = 128;
 
+Form formOf(const NormBackwardParams& params) {
+  const auto isUsual = [&](Array result) { return result.data != nullptr && result.dtype == params.x.dtype; };
+  const bool isRelu = params.activation.kind == Activation::Kind::Relu;
+  if (!params.training || !isUsual(params.gradX) || params.residual.data != nullptr) return Form::Any;
+  if (params.mask != nullptr) return isRelu && isUsual(params.gradResidual) ? Form::ReluOfSum : Form::Any;
+  if (params.gradResidual.data != nullptr) return Form::Any;
+  return isRelu ? Form::Relu : (params.activation.kind == Activation::Kind::None ? Form::Plain : Form::Any);
+}
+
 // One row of a block. It holds copies, so that the compiler knows that no store changes them.
-template <DType kDType>
+template <DType kDType, Form kForm>
 struct Row {
   const void *xs, *gradients;
   Array residual;
@@ -20,7 +29,7 @@ struct Row {
         residual(params.residual),
         mask(params.mask != nullptr ? params.mask + row * ((params.channels + 7) >> 3) + (block.firstChannel >> 3)
                                     : nullptr),
-        activation(params.activation),
+        activation(activationOf<kForm>(params.activation)),
         start(row * params.channels + block.firstChannel),
         channels(block.channels) {}
 
@@ -33,16 +42,17 @@ struct Row {
   template <class Lanes>
   HC_INLINE Vec g(const Normaliser& normaliser, int64_t c, Lanes lanes) const {
     const Vec gradient = load(gradients, kDType, start + c, lanes);
-    if (mask != nullptr) return math::maskedGradient(activation, gradient, loadMask(mask, c, channels - c, lanes));
+    if (isPresent<kForm>(mask))
+      return math::maskedGradient(activation, gradient, loadMask(mask, c, channels - c, lanes));
     if (activation.kind == Activation::Kind::None) return gradient;
     Vec input = normaliser.apply(x(c, lanes), c);
-    if (residual.data != nullptr) input = input + load(residual, start + c, lanes);
+    if (kForm == Form::Any && residual.data != nullptr) input = input + load(residual, start + c, lanes);
     return math::activationGradient(activation, gradient, input);
   }
 };
 
 // Writes the block's sum of g, and `params.channels` further on its sum of g * (x - mean).
-template <DType kDType>
+template <DType kDType, Form kForm>
 void sumBlock(const NormBackwardParams params, const NormBlocks::Block block, float* totals) {
   const Normaliser normaliser(params, block);
   PerChannel plain, weighted;
@@ -51,14 +61,27 @@ void sumBlock(const NormBackwardParams params, const NormBlocks::Block block, fl
       plain.set(c, 0.0f);
       weighted.set(c, 0.0f);
     }
-    for (int64_t number = first; number < least(first + kStretchRows, block.rows); ++number) {
-      const Row<kDType> row(params, block, block.firstRow + number);
+    // Several rows at a time, so that the sums go to memory less often.
+    const auto addRows = [&](const auto&... rows) HC_LAMBDA {
       forEachVector(block.channels, [&](int64_t c, auto lanes) HC_LAMBDA {
-        const Vec g = row.g(normaliser, c, lanes);
-        plain.set(c, plain[c] + g);
-        weighted.set(c, fma(g, row.x(c, lanes) - normaliser.mean[c], weighted[c]));
+        Vec sum = plain[c];
+        Vec weightedSum = weighted[c];
+        const auto add = [&](const Row<kDType, kForm>& row) HC_LAMBDA {
+          const Vec g = row.g(normaliser, c, lanes);
+          sum = sum + g;
+          weightedSum = fma(g, row.x(c, lanes) - normaliser.mean[c], weightedSum);
+        };
+        (add(rows), ...);
+        plain.set(c, sum);
+        weighted.set(c, weightedSum);
       });
-    }
+    };
+    const auto rowAt = [&](int64_t number)
+                           HC_LAMBDA { return Row<kDType, kForm>(params, block, block.firstRow + number); };
+    const int64_t end = least(first + kStretchRows, block.rows);
+    int64_t number = first;
+    for (; number + 2 <= end; number += 2) addRows(rowAt(number), rowAt(number + 1));
+    if (number < end) addRows(rowAt(number));
     for (int64_t c = 0; c < block.channels; c += kLanes) {
       const Part part = partOf(block.channels - c);
       float* second = totals + params.channels;
@@ -68,10 +91,10 @@ void sumBlock(const NormBackwardParams params, const NormBlocks::Block block, fl
   }
 }
 
-template <DType kDType>
+template <DType kDType, Form kForm>
 void differentiateBlock(const NormBackwardParams params, const NormBlocks::Block block) {
   const Normaliser normaliser(params, block);
-  const bool centers = params.training && params.gradX.data != nullptr;
+  const bool centers = kForm != Form::Any || (params.training && params.gradX.data != nullptr);
   PerChannel offset, tilt;
   for (int64_t c = 0; centers && c < block.channels; c += kLanes) {
     const Part part = partOf(block.channels - c);
@@ -81,12 +104,14 @@ void differentiateBlock(const NormBackwardParams params, const NormBlocks::Block
     tilt.set(c, load(params.gradWeight + channel, part) / rows * load(params.invStd + channel, part));
   }
   for (int64_t number = 0; number < block.rows; ++number) {
-    const Row<kDType> row(params, block, block.firstRow + number);
+    const Row<kDType, kForm> row(params, block, block.firstRow + number);
     forEachVector(block.channels, [&](int64_t c, auto lanes) HC_LAMBDA {
       Vec g = row.g(normaliser, c, lanes);
-      if (params.gradResidual.data != nullptr) store(params.gradResidual, row.start + c, g, lanes);
+      if (isPresent<kForm>(params.gradResidual.data))
+        store(typed<kDType, kForm>(params.gradResidual), row.start + c, g, lanes);
       if (centers) g = g - fma(row.x(c, lanes) - normaliser.mean[c], tilt[c], offset[c]);
-      if (params.gradX.data != nullptr) store(params.gradX, row.start + c, g * normaliser.scale[c], lanes);
+      if (kForm != Form::Any || params.gradX.data != nullptr)
+        store(typed<kDType, kForm>(params.gradX), row.start + c, g * normaliser.scale[c], lanes);
     });
   }
 }
@@ -95,9 +120,10 @@ void computeSums(const Context& context, const NormBackwardParams& params, const
   const int64_t channels = params.channels;
   const Scratch memory(context.host, blocks.bands * 2 * channels * sizeof(float));
   auto* parts = memory.as<float>();
-  blocks.forEach(context, [&](const NormBlocks::Block& block) {
+  blocks.forEachBackwards(context, [&](const NormBlocks::Block& block) {
     float* totals = parts + block.band * 2 * channels + block.firstChannel;
-    withFloatType(params.x.dtype, [&](auto dtype) { sumBlock<dtype>(params, block, totals); });
+    withForm(formOf(params), params.x.dtype,
+             [&]<DType kDType, Form kForm>() { sumBlock<kDType, kForm>(params, block, totals); });
   });
   for (int64_t c = 0; c < channels; c += kLanes) {
     const Part part = partOf(channels - c);
@@ -120,7 +146,8 @@ void normBackward(const Context& context, const NormBackwardParams& params) {
   if (params.computeSums) computeSums(context, params, blocks);
   if (params.gradX.data == nullptr && params.gradResidual.data == nullptr) return;
   blocks.forEach(context, [&](const NormBlocks::Block& block) {
-    withFloatType(params.x.dtype, [&](auto dtype) { differentiateBlock<dtype>(params, block); });
+    withForm(formOf(params), params.x.dtype,
+             [&]<DType kDType, Form kForm>() { differentiateBlock<kDType, kForm>(params, block); });
   });
 }
 

@@ -10,7 +10,7 @@ namespace halfcore::HC_ISA {
 
 // A value for each channel of a block, with room for whole vectors.
 struct PerChannel {
-  alignas(kCacheLine) float values[NormBlocks::kMostChannels];
+  alignas(kCacheLine) float values[NormBlocks::kArraySize];
 
   HC_INLINE Vec operator[](int64_t channel) const { return load(values + channel); }
   HC_INLINE void set(int64_t channel, Vec x) { store(values + channel, x); }
@@ -33,6 +33,37 @@ struct Normaliser {
 
   HC_INLINE Vec apply(Vec x, int64_t c) const { return math::normalise(x, mean[c], scale[c], bias[c]); }
 };
+
+// The usual forms of a pass have loops of their own, free of the branches that serve all the others.
+enum class Form { Plain, Relu, ReluOfSum, Any };
+
+template <class Body>
+HC_INLINE void withForm(Form form, DType dtype, const Body& body) {
+  withFloatType(dtype, [&](auto known) HC_LAMBDA {
+    if (form == Form::Plain) return body.template operator()<known, Form::Plain>();
+    if (form == Form::Relu) return body.template operator()<known, Form::Relu>();
+    if (form == Form::ReluOfSum) return body.template operator()<known, Form::ReluOfSum>();
+    body.template operator()<known, Form::Any>();
+  });
+}
+
+template <Form kForm>
+HC_INLINE Activation activationOf(Activation given) {
+  return kForm == Form::Any ? given
+                            : Activation{kForm == Form::Plain ? Activation::Kind::None : Activation::Kind::Relu};
+}
+
+// Whether an operand that only a sum has is there.
+template <Form kForm>
+HC_INLINE bool isPresent(const void* operand) {
+  return kForm == Form::ReluOfSum || (kForm == Form::Any && operand != nullptr);
+}
+
+// The usual forms have one dtype throughout.
+template <DType kDType, Form kForm>
+HC_INLINE Array typed(Array array) {
+  return {array.data, kForm == Form::Any ? array.dtype : kDType};
+}
 
 // The bits of the vector at `channel` in a row of the mask, of which `remaining` channels are left.
 

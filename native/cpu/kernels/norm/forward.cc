@@ -21,19 +21,30 @@ void findStatistics(const Context& context, const NormForwardParams& params) {
   }
 }
 
+Form formOf(const NormForwardParams& params) {
+  const bool isRelu = params.activation.kind == Activation::Kind::Relu;
+  if (params.residual.data != nullptr)
+    return isRelu && params.residual.dtype == params.x.dtype ? Form::ReluOfSum : Form::Any;
+  if (params.mask != nullptr) return Form::Any;
+  return isRelu ? Form::Relu : (params.activation.kind == Activation::Kind::None ? Form::Plain : Form::Any);
+}
+
 // `params` is a copy, so that the compiler knows that no store changes it.
-template <DType kDType>
+template <DType kDType, Form kForm>
 void normaliseBlock(const NormForwardParams params, const NormBlocks::Block block) {
   const Normaliser normaliser(params, block);
+  constexpr bool kIsRelu = kForm == Form::Relu || kForm == Form::ReluOfSum;
   const int64_t maskPitch = divideUp(params.channels, 8);
   for (int64_t row = block.firstRow; row < block.firstRow + block.rows; ++row) {
     const int64_t start = row * params.channels + block.firstChannel;
     uint8_t* mask = params.mask != nullptr ? params.mask + row * maskPitch + block.firstChannel / 8 : nullptr;
     forEachVector(block.channels, [&](int64_t c, auto lanes) HC_LAMBDA {
       Vec value = normaliser.apply(load(params.x.data, kDType, start + c, lanes), c);
-      if (params.residual.data != nullptr) value = value + load(params.residual, start + c, lanes);
-      if (mask != nullptr) storeMask(mask, c, block.channels - c, value > 0.0f, lanes);
-      store(params.y.data, kDType, start + c, math::activate(params.activation, value), lanes);
+      if (isPresent<kForm>(params.residual.data))
+        value = value + load(typed<kDType, kForm>(params.residual), start + c, lanes);
+      if (kForm >= Form::ReluOfSum && mask != nullptr) storeMask(mask, c, block.channels - c, value > 0.0f, lanes);
+      store(params.y.data, kDType, start + c,
+            kIsRelu ? max(0.0f, value) : math::activate(activationOf<kForm>(params.activation), value), lanes);
     });
   }
 }
@@ -44,7 +55,8 @@ void normForward(const Context& context, const NormForwardParams& params) {
   context.host.noteKernel("norm.forward");
   findStatistics(context, params);
   NormBlocks(context, params.rows, params.channels).forEach(context, [&](const NormBlocks::Block& block) {
-    withFloatType(params.x.dtype, [&](auto dtype) { normaliseBlock<dtype>(params, block); });
+    withForm(formOf(params), params.x.dtype,
+             [&]<DType kDType, Form kForm>() { normaliseBlock<kDType, kForm>(params, block); });
   });
 }
 

@@ -8,8 +8,8 @@ namespace {
 using Moments = math::Moments<Vec>;
 
 constexpr int64_t kChannelsAtOnce = NormBlocks::kMostChannels;
-constexpr int64_t kStretchRows = 32;
-constexpr int64_t kStretchesInGroup = 64;
+constexpr int64_t kStretchRows = 64;
+constexpr int64_t kStretchesInGroup = 32;
 
 HC_INLINE Moments loadMoments(const float* at, int64_t pitch, Part part) {
   return {load(at, part), load(at + pitch, part), load(at + 2 * pitch, part)};
@@ -45,9 +45,9 @@ HC_INLINE void addRows(Array x, int64_t row, int64_t channels, int64_t stride, c
 // Reads x once. Each short stretch of rows is measured from a pivot, the mean so far, so that a large mean cancels
 // nothing. For the same reason `means` holds distances from the first row.
 void measureGroup(Array x, int64_t rows, int64_t channels, int64_t stride, MomentsView total, bool isFirst) {
-  alignas(kCacheLine) float origins[kChannelsAtOnce], pivots[kChannelsAtOnce];
-  alignas(kCacheLine) float sums[kChannelsAtOnce], squares[kChannelsAtOnce];
-  alignas(kCacheLine) float means[kChannelsAtOnce], m2s[kChannelsAtOnce];
+  alignas(kCacheLine) float origins[NormBlocks::kArraySize], pivots[NormBlocks::kArraySize];
+  alignas(kCacheLine) float sums[NormBlocks::kArraySize], squares[NormBlocks::kArraySize];
+  alignas(kCacheLine) float means[NormBlocks::kArraySize], m2s[NormBlocks::kArraySize];
   for (int64_t c = 0; c < channels; c += kLanes) {
     const Vec origin = load(x, c, partOf(channels - c));
     store(origins + c, origin);
@@ -58,7 +58,7 @@ void measureGroup(Array x, int64_t rows, int64_t channels, int64_t stride, Momen
     store(m2s + c, 0.0f);
   }
   for (int64_t first = 0, last = 0; first < rows; first = last) {
-    last = least(rows, first == 0 ? 4 : first + kStretchRows);
+    last = least(rows, first + clampTo(8 * first, 4, kStretchRows));
     int64_t row = first;
     for (; row + 4 <= last; row += 4) addRows<4>(x, row, channels, stride, pivots, sums, squares);
     for (; row < last; ++row) addRows<1>(x, row, channels, stride, pivots, sums, squares);
@@ -116,7 +116,7 @@ void measureTensor(const Context& context, const NormMomentsParams& params) {
   const int64_t channels = params.channels;
   const NormBlocks blocks(context, params.rows, channels);
   const Scratch parts(context.host, blocks.bands * 3 * channels * sizeof(float));
-  blocks.forEach(context, [&](const NormBlocks::Block& block) {
+  blocks.forEachBackwards(context, [&](const NormBlocks::Block& block) {
     measureRows(advance(params.x, block.firstRow * channels + block.firstChannel), block.rows, block.channels, channels,
                 {parts.as<float>() + block.band * 3 * channels + block.firstChannel, channels});
   });

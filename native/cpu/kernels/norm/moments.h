@@ -22,6 +22,8 @@ void measureTensor(const Context& context, const NormMomentsParams& params);
 // order.
 struct NormBlocks {
   static constexpr int64_t kMostChannels = 1024;
+  // Of an array with a value for each. The extra line keeps several such arrays out of each other's cache sets.
+  static constexpr int64_t kArraySize = kMostChannels + 16;
 
   int64_t rows, channels;
   int64_t rowsEach, bands, blocksInBand;
@@ -33,16 +35,28 @@ struct NormBlocks {
   HC_INLINE NormBlocks(const Context& context, int64_t allRows, int64_t allChannels)
       : rows(allRows), channels(allChannels), blocksInBand(divideUp(allChannels, kMostChannels)) {
     const int64_t wanted = clampTo(rows * channels / (2 * kTaskElements), 1, 16 * context.threads);
-    rowsEach = roundUp(most(divideUp(rows, divideUp(wanted, blocksInBand)), 32), 4);
+    // Each band has its own sums for every channel, which only a few hundred rows repay.
+    const int64_t worthwhile = clampTo(rows / 32, 1, roundUp(divideUp(rows, 256), context.threads));
+    rowsEach = roundUp(divideUp(rows, least(divideUp(wanted, blocksInBand), worthwhile)), 4);
     bands = divideUp(rows, rowsEach);
   }
 
   template <class Body>
   HC_INLINE void forEach(const Context& context, const Body& body) const {
-    parallelRanges(context, bands * blocksInBand, least(rows, rowsEach) * least(channels, kMostChannels),
-                   [&](int64_t begin, int64_t end) {
-                     for (int64_t task = begin; task < end; ++task) body(at(task));
-                   });
+    parallelTasks(context, bands * blocksInBand, [&](int64_t task, int) { body(at(task)); }, rows * channels);
+  }
+
+  // Each thread goes through its share from the end, where the op before it has left off, to the start, where the next
+  // pass begins. So both find part of a large tensor in the cache.
+  template <class Body>
+  HC_INLINE void forEachBackwards(const Context& context, const Body& body) const {
+    const int64_t count = bands * blocksInBand;
+    const int64_t shares = least(count, context.threads);
+    const auto runMirrored = [&](int64_t task, int) {
+      const int64_t share = ((task + 1) * shares - 1) / count;
+      body(at(count * share / shares + count * (share + 1) / shares - 1 - task));
+    };
+    parallelTasks(context, count, runMirrored, rows * channels);
   }
 
   HC_INLINE Block at(int64_t task) const {
