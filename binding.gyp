@@ -7,13 +7,15 @@
       '-std=c++20', '-O2', '-fexceptions', '-fvisibility=hidden', '-fvisibility-inlines-hidden', '-ffp-contract=off',
       '-fno-math-errno', '-fno-trapping-math', '-fno-strict-aliasing', '-ftree-vectorize',
     ],
+    # GYP_DEFINES=emulate_avx512=1 lets a CPU with only AVX2 test the AVX-512 kernels, slowly.
+    'emulate_avx512%': 0,
     # GCC 12 warns of the undefined vectors inside its own AVX-512 intrinsics.
     'avx512_flags': [
       '-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl', '-mavx512bf16', '-mfma', '-mf16c', '-Wno-uninitialized',
     ],
     'avx2_flags': ['-mavx2', '-mfma', '-mf16c'],
     'kernel_sources': [
-      '<!@(node scripts/list-sources.js native/cpu/kernels native/cpu/kernels/conv native/cpu/kernels/gemm native/cpu/kernels/norm)',
+      '<!@(node scripts/list-sources.js native/cpu/kernels native/cpu/kernels/conv native/cpu/kernels/gemm native/cpu/kernels/norm native/cpu/kernels/winograd)',
     ],
   },
   'target_defaults': {
@@ -41,6 +43,7 @@
       'target_name': 'backend',
       'type': 'static_library',
       'sources': ['<!@(node scripts/list-sources.js native/core native/cpu native/cpu/scalar)'],
+      'conditions': [['emulate_avx512==1', {'defines': ['HC_EMULATED_AVX512']}]],
     },
     {
       'target_name': 'kernels_portable',
@@ -64,7 +67,11 @@
           'type': 'static_library',
           'sources': ['<@(kernel_sources)'],
           'defines': ['HC_AVX512'],
-          'cflags_cc': ['<@(avx512_flags)'],
+          'conditions': [[
+            'emulate_avx512==1',
+            {'include_dirs': ['test/cpu/avx512'], 'cflags_cc': ['<@(avx2_flags)', '-Wno-psabi']},
+            {'cflags_cc': ['<@(avx512_flags)']},
+          ]],
           'xcode_settings': {'OTHER_CPLUSPLUSFLAGS': ['<@(avx512_flags)']},
         },
       ],

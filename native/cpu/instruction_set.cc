@@ -32,6 +32,9 @@ std::vector<InstructionSet> supportedSets() {
     sets.push_back({"avx512", &avx512::kKernels, __builtin_cpu_supports("avx512bf16") != 0});
   }
   if (hasAvx2) sets.push_back({"avx2", &avx2::kKernels, false});
+#ifdef HC_EMULATED_AVX512
+  if (hasAvx2) sets.push_back({"avx512", &avx512::kKernels, true});
+#endif
 #endif
   sets.push_back({"portable", &portable::kKernels, false});
   return sets;

@@ -68,7 +68,12 @@ ThreadPool::~ThreadPool() {
 void ThreadPool::startWorkers() {
   started_ = true;
   try {
-    for (int thread = 1; thread < threads(); ++thread) workers_.emplace_back([this, thread] { work(thread); });
+    for (int thread = 1; thread < threads(); ++thread) {
+      workers_.emplace_back([this, thread] { work(thread); });
+#ifdef __linux__
+      pthread_setname_np(workers_.back().native_handle(), "halfcore");
+#endif
+    }
   } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch)
     // The system allows no more threads. Those that exist steal the others' runs, and the results are the same.
   }

@@ -1,5 +1,6 @@
 #include "cpu/kernels/conv/sweep.h"
 #include "cpu/kernels/kernels.h"
+#include "cpu/kernels/winograd/winograd.h"
 
 namespace halfcore::HC_ISA {
 namespace {
@@ -76,20 +77,28 @@ Sweep Sweeps::operator[](int64_t number) const {
 }
 
 void conv(const Context& context, const ConvParams& params) {
-  constexpr const char* kNames[][2] = {{"conv.forward.packed", "conv.forward.depthwise"},
-                                       {"conv.data.packed", "conv.data.depthwise"},
-                                       {"conv.weight.packed", "conv.weight.depthwise"}};
+  constexpr const char* kNames[][3] = {
+      {"conv.forward.packed", "conv.forward.depthwise", "conv.forward.packed.winograd"},
+      {"conv.data.packed", "conv.data.depthwise", "conv.data.packed.winograd"},
+      {"conv.weight.packed", "conv.weight.depthwise", "conv.weight.packed.winograd"}};
+  const auto& [packed, depthwise, winograd] = kNames[static_cast<int>(params.pass)];
+  const Sweeps sweeps(params);
+  if (suitsWinograd(context, sweeps)) {
+    context.host.noteKernel(winograd);
+    if ((params.pass == Pass::Weight ? weightGradientWinograd : convolveWinograd)(context, sweeps)) return;
+    // The result is not finite. Only the plain sums tell which elements are infinite and which are NaN.
+  }
   const bool isDepthwise =
       params.groups > 1 && params.groups == params.inChannels && params.groups == params.outChannels;
-  context.host.noteKernel(kNames[static_cast<int>(params.pass)][isDepthwise]);
+  context.host.noteKernel(isDepthwise ? depthwise : packed);
   if (isDepthwise) {
-    (params.pass == Pass::Weight ? weightGradientDepthwise : convolveDepthwise)(context, Sweeps(params));
+    (params.pass == Pass::Weight ? weightGradientDepthwise : convolveDepthwise)(context, sweeps);
   } else if (params.groups == 1 && isPointwise(params.height) && isPointwise(params.width)) {
     convolvePointwise(context, params);
   } else if (params.pass == Pass::Weight) {
     weightGradientPacked(context, params);
   } else {
-    convolvePacked(context, Sweeps(params));
+    convolvePacked(context, sweeps);
   }
 }
 

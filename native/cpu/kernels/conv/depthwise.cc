@@ -58,7 +58,8 @@ void convolveDepthwise(const Context& context, const Sweeps& sweeps) {
   const Jobs jobs(context.host, sweeps);
   const int64_t pitch = jobs.pitch;
   const Scratch weights(context.host, taps * pitch * sizeof(float));
-  packAlong({params.w.dtype, false}, {params.w.data, channels, taps, taps}, {weights.as<float>(), 32, pitch, 0});
+  packAlong({params.w.dtype, false}, {params.w.data, channels, taps, taps},
+            Panels::ofRows(pitch).placedAt(weights.as<float>()));
 
   for (int64_t number = 0; number < sweeps.count(); ++number) {
     const DepthwiseJob job = jobs[number];

@@ -5,7 +5,6 @@
 namespace halfcore::HC_ISA {
 namespace {
 
-constexpr int64_t kWordBytes = sizeof(float);
 constexpr int64_t kMostDepth = 640;
 
 // One sweep's weights: for each group, panels of [taps * stepsInTap, columns].
@@ -178,15 +177,14 @@ void runSweep(const Context& context, const Sweeps& sweeps, const Sweep& sweep, 
 DerivedCache::Key keyOf(const Sweeps& sweeps) {
   const ConvParams& params = sweeps.params;
   const auto pair = [](int64_t high, int64_t low) { return high * (int64_t{1} << 32) + low; };
-  // No matmul has a key with a negative second word.
-  DerivedCache::Key key{{reinterpret_cast<int64_t>(params.w.data), -1 - static_cast<int64_t>(params.w.dtype),
+  DerivedCache::Key key{{reinterpret_cast<int64_t>(params.w.data), kSweepsKey, static_cast<int64_t>(params.w.dtype),
                          pair(params.inChannels, params.outChannels), pair(params.height.kernel, params.width.kernel),
                          params.groups, sweeps.isData}};
   if (sweeps.isData) {
-    key.words[6] = pair(params.height.stride, params.width.stride);
-    key.words[7] = pair(params.height.dilation, params.width.dilation);
-    key.words[8] = pair(params.height.padBefore, params.width.padBefore);
-    key.words[9] =
+    key.words[7] = pair(params.height.stride, params.width.stride);
+    key.words[8] = pair(params.height.dilation, params.width.dilation);
+    key.words[9] = pair(params.height.padBefore, params.width.padBefore);
+    key.words[10] =
         pair(least(params.height.stride, params.height.input), least(params.width.stride, params.width.input));
   }
   return key;

@@ -5,6 +5,8 @@
 
 namespace halfcore::HC_ISA {
 
+constexpr int64_t kWordBytes = sizeof(float);
+
 // The micro-kernel multiplies 32-bit words, one step of the sum at a time. A word is one element widened to float32,
 // or, where the CPU has bfloat16 dot products, a pair of elements that are neighbours in the sum.
 struct Encoding {

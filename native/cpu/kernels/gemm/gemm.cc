@@ -6,9 +6,6 @@
 namespace halfcore::HC_ISA {
 namespace {
 
-constexpr int64_t kWordBytes = sizeof(float);
-constexpr int64_t kOneSegment[] = {0};
-
 const char* elementOf(const Matrix& matrix, DType dtype, int64_t batch, int64_t row, int64_t column) {
   const int64_t offset = batch * matrix.batchStride + row * matrix.rowStride + column * matrix.columnStride;
   return static_cast<const char*>(matrix.data) + offset * sizeOf(dtype);
@@ -111,13 +108,8 @@ class Multiplication {
       const int64_t steps = least(blocking_.depth, task.endStep - step);
       const int64_t term = step * encoding_.elementsInWord();
       const int64_t terms = least(steps * encoding_.elementsInWord(), params_.k - term);
-      const LeftBlock left{stageLeft(task, term, terms, scratch),
-                           leftOffsets,
-                           task.rows,
-                           kOneSegment,
-                           1,
-                           steps,
-                           (left_ == Left::Transposed ? leftPanels_.pitch : 1) * kWordBytes};
+      const LeftBlock left = LeftBlock::ofOneSegment(stageLeft(task, term, terms, scratch), leftOffsets, task.rows,
+                                                     steps, left_ == Left::Transposed ? leftPanels_.pitch : 1);
       const Panels right = prepacked_.data != nullptr ? prepacked_.from(step, task.firstColumn)
                                                       : packRight(task, term, terms, scratch + leftWords_);
       const bool isLast = step + steps == task.endStep;
@@ -137,7 +129,7 @@ class Multiplication {
     return (left_ == Left::Copied ? row * leftPitch_ : leftPanels_.offsetOf(row)) * kWordBytes;
   }
 
-  const char* stageLeft(const Task& task, int64_t term, int64_t terms, float* memory) const {
+  const void* stageLeft(const Task& task, int64_t term, int64_t terms, float* memory) const {
     const Matrix& a = params_.a;
     const char* corner = elementOf(a, params_.dtype, task.batch, task.firstRow, term);
     if (left_ == Left::InPlace) return corner;
@@ -146,7 +138,7 @@ class Multiplication {
     } else {
       packAcross(encoding_, {corner, terms, task.rows, a.columnStride}, leftPanels_.placedAt(memory));
     }
-    return reinterpret_cast<const char*>(memory);
+    return memory;
   }
 
   Panels packRight(const Task& task, int64_t term, int64_t terms, float* memory) const {
@@ -177,22 +169,6 @@ class Multiplication {
   int64_t leftPitch_, leftWords_, rightWords_;
 };
 
-// Adds up [splits, batch, m, n] in order, and then the bias.
-void addSplits(const Context& context, const MatmulParams& params, const float* parts, int64_t splits) {
-  const int64_t rows = params.batch * params.m;
-  parallelRanges(context, rows, params.n * splits, [&](int64_t begin, int64_t end) {
-    for (int64_t start = begin * params.n; start < end * params.n; start += params.n) {
-      forEachVector(params.n, [&](int64_t column, auto lanes) HC_LAMBDA {
-        Vec sum = 0.0f;
-        for (int64_t split = 0; split < splits; ++split)
-          sum = sum + load(parts + split * rows * params.n + start + column, lanes);
-        store(params.out, start + column, params.bias != nullptr ? sum + load(params.bias + column, lanes) : sum,
-              lanes);
-      });
-    }
-  });
-}
-
 void multiplyBlocks(const Context& context, const Gemm& problem, Encoding encoding, Panels prepacked) {
   const MatmulParams& params = problem.matmul;
   const bool maySplitSums = problem.moments == nullptr && problem.activation.kind == Activation::Kind::None;
@@ -219,11 +195,28 @@ void multiplyBlocks(const Context& context, const Gemm& problem, Encoding encodi
                 {momentParts.as<float>() + task.rowBlock * 3 * params.n + task.firstColumn, params.n});
   };
   parallelTasks(context, multiplication.tasks(), runTask, outputs * (params.k / 16 + 1));
-  if (isSplit) addSplits(context, params, splitSums.as<float>(), blocking.splits);
+  if (isSplit) {
+    addSplits(context, {splitSums.as<float>(), blocking.splits, params.batch * params.m, params.n}, params.bias,
+              params.out);
+  }
   if (problem.moments != nullptr) mergeParts(momentParts.as<float>(), blocking.rowBlocks, params.n, problem.moments);
 }
 
 }  // namespace
+
+void addSplits(const Context& context, const SplitSums& sums, const float* bias, Array out) {
+  parallelRanges(context, sums.rows, sums.columns * sums.splits, [&](int64_t begin, int64_t end) {
+    for (int64_t start = begin * sums.columns; start < end * sums.columns; start += sums.columns) {
+      forEachVector(sums.columns, [&](int64_t column, auto lanes) HC_LAMBDA {
+        Vec sum = 0.0f;
+        for (int64_t split = 0; split < sums.splits; ++split) {
+          sum = sum + load(sums.data + split * sums.rows * sums.columns + start + column, lanes);
+        }
+        store(out, start + column, bias != nullptr ? sum + load(bias + column, lanes) : sum, lanes);
+      });
+    }
+  });
+}
 
 void gemm(const Context& context, const Gemm& problem) {
   const MatmulParams& params = problem.matmul;
@@ -234,8 +227,8 @@ void gemm(const Context& context, const Gemm& problem) {
     return multiplyBlocks(context, problem, encoding, {});
   }
   const Panels layout = Panels::layOut(steps, params.n, kPanelWidth);
-  const DerivedCache::Key key{{reinterpret_cast<int64_t>(params.b.data), static_cast<int64_t>(params.dtype), params.n,
-                               params.k, params.b.rowStride, params.b.columnStride}};
+  const DerivedCache::Key key{{reinterpret_cast<int64_t>(params.b.data), kMatrixKey, static_cast<int64_t>(params.dtype),
+                               params.n, params.k, params.b.rowStride, params.b.columnStride}};
   const PackedCopy copy(context.host, params.cacheOfB, key, layout.wordsFor(params.n));
   if (copy.needsFilling()) prepack(context, params, encoding, layout.placedAt(copy.data()));
   multiplyBlocks(context, problem, encoding, layout.placedAt(copy.data()));

@@ -28,6 +28,18 @@ struct Gemm {
 
 void gemm(const Context& context, const Gemm& problem);
 
+// Float32 [splits, rows, columns].
+struct SplitSums {
+  const float* data;
+  int64_t splits, rows, columns;
+};
+
+// Adds up the splits in order, and then the optional bias of each column.
+void addSplits(const Context& context, const SplitSums& sums, const float* bias, Array out);
+
+// The second word of a packed copy's key, after the source's address.
+constexpr int64_t kMatrixKey = 0, kSweepsKey = 1, kWinogradKey = 2;
+
 // A re-laid copy of an operand, which is kept between calls if there is a cache for it.
 class PackedCopy {
  public:

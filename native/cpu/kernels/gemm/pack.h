@@ -16,6 +16,8 @@ struct Panels {
     const int64_t pitch = least(width, roundUp(columns, kLanes));
     return {nullptr, __builtin_ctzll(width), pitch, roundUp(steps * pitch, 16) + 16};
   }
+  // One panel as wide as need be, which is a row-major matrix.
+  HC_INLINE static Panels ofRows(int64_t pitch) { return {nullptr, 32, pitch, 0}; }
   HC_INLINE int64_t wordsFor(int64_t columns) const { return (((columns - 1) >> widthBits) + 1) * panelPitch; }
   HC_INLINE int64_t offsetOf(int64_t column) const {
     return (column >> widthBits) * panelPitch + (column & ((int64_t{1} << widthBits) - 1));

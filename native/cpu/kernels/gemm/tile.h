@@ -14,6 +14,8 @@ constexpr int64_t kPanelWidth = kTileVectors * kLanes;
 // Bounds what callers keep on the stack.
 constexpr int64_t kMostBlockRows = 384;
 
+constexpr int64_t kNoOffset = 0;
+
 // The word of row r at step s of segment g is at data + rowOffsets[r] + segmentOffsets[g] + s * stepBytes. So the left
 // operand needs no layout of its own: a convolution's rows are pixels of a padded image, and its segments are taps.
 struct LeftBlock {
@@ -23,6 +25,11 @@ struct LeftBlock {
   const int64_t* segmentOffsets;
   int64_t segments;
   int64_t steps, stepBytes;
+
+  HC_INLINE static LeftBlock ofOneSegment(const void* data, const int64_t* rowOffsets, int64_t rows, int64_t steps,
+                                          int64_t stepWords) {
+    return {static_cast<const char*>(data), rowOffsets, rows, &kNoOffset, 1, steps, stepWords * kWordBytes};
+  }
 };
 
 // Row r becomes activation(sums + bias), at element rowOffsets[r] of `array`.
@@ -56,5 +63,11 @@ struct PanelProduct {
 };
 
 void multiplyPanel(const PanelProduct& product);
+
+// A block of float32 words whose sums stay in `totals`.
+HC_INLINE void addPanelProduct(const LeftBlock& left, const float* panel, int64_t pitch, int64_t columns, bool isFirst,
+                               float* totals, Upcoming upcoming) {
+  multiplyPanel({false, left, panel, pitch, columns, isFirst, false, totals, {}, upcoming});
+}
 
 }  // namespace halfcore::HC_ISA
