@@ -2,6 +2,7 @@
 
 /** Each runs when it is imported, and reads its own arguments from `process.argv`. */
 const PROGRAMS = new Map<string, () => Promise<unknown>>([
+  ['scaling', () => import('./scaling.js')],
   ['timings', () => import('./timings.js')],
   ['memory', () => import('./memory.js')],
 ]);

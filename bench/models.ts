@@ -5,8 +5,13 @@ import { dtypesOf, peerDtype, randomImages, type Setting, type Workload } from '
 const LEARNING_RATE = 0.002;
 
 /** Returns a function that takes one step of SGD with momentum on one batch, and returns the loss. */
-export function trainingStep(depth: Depth, batch: number, side: number, dtype: hc.FloatType): () => hc.Tensor {
-  const model = new ResNet(depth);
+export function trainingStep(
+  depth: Depth,
+  batch: number,
+  side: number,
+  dtype: hc.FloatType,
+  model = new ResNet(depth),
+): () => hc.Tensor {
   const optimizer = new hc.optim.SGD(model.parameters(), { lr: LEARNING_RATE, momentum: 0.9 });
   const scaler = dtype === 'float16' ? new hc.amp.GradScaler({ initScale: 128 }) : undefined;
   const images = randomImages(batch, 3, side, side, 'float32');

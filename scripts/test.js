@@ -5,7 +5,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { attempt, findProgram, packageProgram, root } from './commands.js';
-import { buildAddon, buildCuda, buildDist, buildPrograms, findNvcc, installPackages } from './targets.js';
+import { buildAddon, buildComm, buildCuda, buildDist, buildPrograms, findNvcc, installPackages } from './targets.js';
 
 const USAGE = `Usage: npm test -- [--require-all] [words from the names of the runs to make]
 
@@ -58,6 +58,7 @@ function planRuns() {
   if (error !== undefined) throw new Error(error);
   const lacking = (/** @type {string} */ name) => findProgram(name) === undefined && `${name} is not on the PATH`;
   const lacksSimulator = findNvcc() === undefined ? lacking('nvcc') : lacking('cmake');
+  const lacksMpi = lacking('mpirun') || lacking('mpicxx') || lacking('cmake');
   const folders = readdirSync(join(root, 'test')).filter((folder) => !OTHER_FOLDERS.includes(folder));
   const narrowerSets = ['avx512', 'avx2', 'portable'].filter((set) => set !== cpu.instructionSet);
   return [
@@ -70,7 +71,13 @@ function planRuns() {
     })),
     { name: 'package', folders: ['package'], env: onCpu },
     { name: 'cpu build', folders: ['cpu'], env: onCpu, lacksProgram: lacking('qemu-x86_64') },
-    { name: 'ranks', folders: ['dist'], env: onCpu, lacksProgram: lacking('mpirun') || lacksSimulator },
+    { name: 'ranks', folders: ['dist'], env: onCpu, lacksProgram: lacksMpi },
+    {
+      name: 'simulator ranks',
+      folders: ['dist'],
+      env: { HALFCORE_SIM: 'sm_80' },
+      lacksProgram: lacksMpi || lacksSimulator,
+    },
     { name: 'simulator checks', folders: ['simulator', 'cuda'], env: onCpu, lacksProgram: lacksSimulator },
     ...['sm_90', 'sm_75', 'sm_80', 'sm_86', 'sm_120'].map((profile) => ({
       name: `simulator ${profile}`,
@@ -111,6 +118,7 @@ buildDist();
 buildPrograms();
 buildAddon();
 buildCuda();
+buildComm();
 
 const planned = planRuns();
 const runs = planned.filter(({ name }) => positionals.length === 0 || positionals.some((word) => name.includes(word)));

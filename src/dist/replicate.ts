@@ -1,11 +1,10 @@
 import { leafOf } from '../autograd/leaf.js';
-import { reshaped } from '../core/arrange.js';
 import { checkBoolean, checkOptions, checkTensor } from '../core/checks.js';
 import { fail, formatShape } from '../core/errors.js';
-import { rowMajor, sameNumbers } from '../core/layout.js';
+import { Layout, rowMajor, sameNumbers } from '../core/layout.js';
 import { separateStream } from '../core/random.js';
 import { operation } from '../core/scope.js';
-import type { AnyTensor } from '../core/tensor.js';
+import { type AnyTensor, view } from '../core/tensor.js';
 import { batchNormsIn } from '../nn/batch-norm-tools.js';
 import { checkModule, type Module } from '../nn/module.js';
 import type { GatherRanks } from '../ops/batch-norm.js';
@@ -47,7 +46,7 @@ function gathererFor(name: string): GatherRanks {
     const label = `the ${values === undefined ? 'backward' : 'forward'} of synchronised norm '${name}'`;
     const { rows, tally } = gatherRows(label, local, { tally: values });
     if (tally === 1) fail('SHAPE', 'training needs more than one value a channel, and all the ranks together have one');
-    return reshaped(rows, [rows.size(0), ...local.shape.slice(1)]);
+    return view(rows, Layout.dense([values === 0 && tally === 0 ? 0 : rows.size(0), ...local.shape.slice(1)]));
   };
 }
 

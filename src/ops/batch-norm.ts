@@ -40,7 +40,7 @@ export interface BatchNormOptions {
 
 /**
  * Stacks every rank's [1, ...] float32 tensor along dim 0, so that statistics can span the ranks' batches. Forward also
- * says how many `values` a channel has on this rank.
+ * says how many `values` a channel has on this rank, and gets an empty stack if no rank has any.
  */
 export type GatherRanks = (local: Tensor, values?: number) => Tensor;
 
@@ -197,7 +197,7 @@ export function normalise(
   } as const;
   if (rows > 0) {
     normForward(norm, call);
-  } else if (gatherRanks) {
+  } else if (gatherRanks && call.parts > 0) {
     // A rank with no samples still follows the others' running statistics, so it normalises a row that nobody reads.
     const row = filled(Layout.dense([1, channels]), x.dtype, x.device, 0);
     const unread = empty(row.layout, x.dtype, x.device);
