@@ -23,7 +23,9 @@ export function installPackages() {
   run('npm', ['ci', '--ignore-scripts', '--include=dev'], toStderr);
 }
 
+/** The bundler empties dist/ and writes the code, and then tsc checks the types and writes the declarations. */
 export function buildDist() {
+  run(process.execPath, [join(root, 'scripts/bundle.js')], toStderr);
   run(packageProgram('tsc'), ['-p', 'tsconfig.json'], toStderr);
 }
 
