@@ -12,6 +12,7 @@ const COCO_CLASSES = 90;
 /** What an 11 GB card has left beside its context. */
 const CARD_GIB = 9;
 const SMALLEST_SIZE = 256;
+const TOO_LARGE = 'over the limit';
 
 type Mode = Pick<StepOptions, 'dtype' | 'checkpointing'>;
 
@@ -47,7 +48,7 @@ async function cell(phi: number, mode: Mode): Promise<string> {
   try {
     return (await measure(phi, 1, mode)).toFixed(2);
   } catch (error) {
-    if (error instanceof hc.HalfcoreError && error.code === 'OUT_OF_MEMORY') return 'does not fit';
+    if (error instanceof hc.HalfcoreError && error.code === 'OUT_OF_MEMORY') return TOO_LARGE;
     throw error;
   }
 }
@@ -60,9 +61,11 @@ async function tabulate(largest: number, limit: number): Promise<void> {
   const headings = ['Model', 'Size', ...Object.keys(MODES)];
   row(headings);
   row(headings.map(() => '---'));
+  const cells: string[] = [];
   for (let phi = 0; phi <= largest; phi++) {
-    const cells = [];
-    for (const mode of Object.values(MODES)) cells.push(await cell(phi, mode));
+    for (const [column, mode] of Object.values(MODES).entries()) {
+      if (cells[column] !== TOO_LARGE) cells[column] = await cell(phi, mode);
+    }
     row([`D${phi}`, compoundScaling(phi).size, ...cells]);
   }
 }

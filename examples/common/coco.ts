@@ -23,12 +23,23 @@ function decodeText(bytes: Buffer): string {
   return new TextDecoder(marks[bytes.toString('hex', 0, 2)] ?? 'utf-8', { fatal: true }).decode(bytes);
 }
 
+/** Python writes NaN and Infinity bare. As text they parse, and the box that holds one can be named. */
+function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch (error) {
+    const quoted = text.replace(/(?<=[[,:]\s*)(NaN|-?Infinity)(?=\s*[,\]}])/g, '"$1"');
+    if (quoted === text) throw error;
+    return JSON.parse(quoted);
+  }
+}
+
 async function readLists(path: string): Promise<Record<'images' | 'annotations' | 'categories', Fields[]>> {
   let document: unknown;
   try {
-    document = JSON.parse(decodeText(await readFile(path)));
+    document = parseJson(decodeText(await readFile(path)));
   } catch (error) {
-    throw new InputError(`${path} cannot be read as a COCO-format JSON file: ${messageOf(error)}`);
+    throw new InputError(`${path} cannot be read as a COCO-format JSON file: ${messageOf(error).replace(/\s+/g, ' ')}`);
   }
   const list = (name: string, least: number): Fields[] => {
     const items = isFields(document) ? document[name] : undefined;
@@ -66,10 +77,11 @@ function locateImage({ id, file_name, width, height }: Fields, folders: string[]
 
 /** The box, cut to the image, or what is wrong with it. */
 function parseBox(bbox: unknown, file: ImageFile): Box | string {
-  if (!Array.isArray(bbox) || bbox.length !== 4 || !bbox.every(Number.isFinite)) {
-    return 'is not four numbers: x, y, width and height';
-  }
-  const [x, y, width, height] = bbox as [number, number, number, number];
+  const numbers = Array.isArray(bbox)
+    ? bbox.map((each) => (typeof each === 'string' && each.trim() ? +each : each))
+    : [];
+  if (numbers.length !== 4 || !numbers.every(Number.isFinite)) return 'is not four numbers: x, y, width and height';
+  const [x, y, width, height] = numbers as [number, number, number, number];
   if (width < 0 || height < 0) return 'has a negative size';
   if (x > file.width || y > file.height || x + width < 0 || y + height < 0) {
     return `lies outside the ${file.width}×${file.height} image`;
@@ -104,15 +116,14 @@ export async function openCoco(path: string, size: number, imageFolder?: string)
     const subject = () => `${name} of ${entry.file.path}: its bbox, ${show(bbox)},`;
     if (typeof box === 'string') faults.add(`${subject()} ${box}`);
     else if (areaOf(box) === 0) empty.add(`${subject()} has no area in the image`);
-    else entry.objects.push({ box, label, crowd: Number(iscrowd) === 1 });
+    else entry.objects.push({ box, label, crowd: /^(1|true)$/i.test(String(iscrowd)) });
   }
   faults.throwIfAny();
-  const warning = empty.describe('has boxes that are left out');
-  if (warning !== undefined) console.warn(warning);
+  empty.warn('has boxes that are left out');
 
   const ordered = [...entries.values()];
   return {
-    classes: Array.from(categories, ([id, { name }]) => (isId(name) ? String(name) : id)),
+    classes: Array.from(categories, ([id, { name }]) => (isId(name) && String(name).trim()) || id),
     length: ordered.length,
     async load(index) {
       const { file, objects } = ordered[index] as Entry;

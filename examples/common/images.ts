@@ -79,15 +79,20 @@ export class Faults {
     return results;
   }
 
-  describe(what: string): string | undefined {
+  #describe(what: string): string | undefined {
     const found = this.#found;
     if (found.length === 0) return undefined;
     const more = found.length > FAULTS_SHOWN ? [`and ${found.length - FAULTS_SHOWN} more`] : [];
     return [`${this.source} ${what}:`, ...found.slice(0, FAULTS_SHOWN), ...more].join('\n  ');
   }
 
+  warn(what: string): void {
+    const message = this.#describe(what);
+    if (message !== undefined) console.warn(message);
+  }
+
   throwIfAny(): void {
-    const message = this.describe('cannot be used');
+    const message = this.#describe('cannot be used');
     if (message !== undefined) throw new InputError(message);
   }
 }

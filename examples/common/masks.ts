@@ -12,6 +12,8 @@ interface Pair {
   image: ImageFile;
   mask: ImageFile;
   colours: Set<number>;
+  /** Those that fill a square of 2×2 pixels. */
+  solid: Set<number>;
 }
 
 const colourAt = (rgb: Uint8Array, pixel: number): number =>
@@ -21,32 +23,52 @@ const colourAt = (rgb: Uint8Array, pixel: number): number =>
 const nameOf = (colour: number): string =>
   colour % 0x010101 === 0 ? String(colour & 0xff) : `#${colour.toString(16).padStart(6, '0')}`;
 
-/** The paths of a folder's images, by name without the extension. */
+/** The paths of a folder's images, by name without the extension or a last `_mask`. */
 async function listImages(folder: string, faults: Faults): Promise<Map<string, string>> {
   const names = await readdir(folder).catch((error) => {
     throw new InputError(`${faults.source} should be a folder with images/ and masks/ in it: ${messageOf(error)}`);
   });
   const paths = new Map<string, string>();
   for (const name of names.filter((each) => IMAGE_NAME.test(each)).sort()) {
-    const stem = parse(name).name.normalize();
+    const stem = parse(name)
+      .name.normalize()
+      .replace(/_mask$/, '');
     if (paths.has(stem)) faults.add(`${paths.get(stem)} and ${name} share a name`);
     paths.set(stem, join(folder, name));
   }
   return paths;
 }
 
-async function coloursIn(path: string): Promise<Set<number>> {
-  const { format, depth } = await decoding(path, () => sharp(path).metadata());
+async function coloursIn(path: string): Promise<Pick<Pair, 'colours' | 'solid'>> {
+  const { format, depth, width } = await decoding(path, () => sharp(path).metadata());
   if (format === 'jpeg') throw new InputError(`${path} is a JPEG, which does not keep a mask's values; use PNG`);
   if (depth !== 'uchar') throw new InputError(`${path} has more than 8 bits a channel; save masks with 8`);
   const rgb = await decoding(path, () => sharp(path, { ignoreIcc: true }).flatten().raw().toBuffer());
-  const colours = new Set<number>();
+  const [colours, solid] = [new Set<number>(), new Set<number>()];
   for (let pixel = 0, last = 0; pixel < rgb.length / 3; pixel++) {
     const colour = colourAt(rgb, pixel);
-    if (colour !== last && colour !== 0) colours.add(colour);
+    if (colour !== 0 && !solid.has(colour)) {
+      colours.add(colour);
+      if (colour === last && colour === colourAt(rgb, pixel + width) && colour === colourAt(rgb, pixel + width - 1))
+        solid.add(colour);
+    }
     last = colour;
     if (colours.size > MOST_CLASSES) throw new InputError(`${path} has over ${MOST_CLASSES} colours, so is no mask`);
   }
+  return { colours, solid };
+}
+
+function classColours(folder: string, pairs: Pair[]): number[] {
+  const colours = [...new Set(pairs.flatMap((pair) => [...pair.colours]))].sort((a, b) => a - b);
+  if (colours.length === 0) throw new InputError(`Every mask in ${folder} is black, so there is nothing to learn`);
+  if (colours.length > MOST_CLASSES) {
+    throw new InputError(`The masks in ${folder} have ${colours.length} colours; at most ${MOST_CLASSES} are classes`);
+  }
+  const thin = new Faults(folder);
+  for (const colour of colours.filter((each) => !pairs.some(({ solid }) => solid.has(each)))) {
+    thin.add(`${nameOf(colour)}, as in ${pairs.find((pair) => pair.colours.has(colour))?.mask.path}`);
+  }
+  thin.warn('has classes that are nowhere 2 pixels wide, so its masks may have been smoothed or compressed');
   return colours;
 }
 
@@ -64,15 +86,11 @@ export async function openMasks(folder: string, size: number, imageFolder = join
     const maskPath = masks.get(stem);
     if (maskPath === undefined) throw new InputError(`${imagePath} has no mask of its name`);
     const mask = await inspectImage(maskPath);
-    return { mask, image: await inspectImage(imagePath, mask), colours: await coloursIn(maskPath) };
+    return { mask, image: await inspectImage(imagePath, mask), ...(await coloursIn(maskPath)) };
   });
   faults.throwIfAny();
 
-  const colours = [...new Set(pairs.flatMap((pair) => [...pair.colours]))].sort((a, b) => a - b);
-  if (colours.length === 0) throw new InputError(`Every mask in ${folder} is black, so there is nothing to learn`);
-  if (colours.length > MOST_CLASSES) {
-    throw new InputError(`The masks in ${folder} have ${colours.length} colours; at most ${MOST_CLASSES} are classes`);
-  }
+  const colours = classColours(folder, pairs);
   const values = new Map(colours.map((colour, label) => [colour, 1 + label]));
   return {
     classes: colours.map(nameOf),

@@ -90,8 +90,8 @@ describe('COCO files', () => {
     ]);
   });
 
-  test('cut a box to its image, keep the crowd flag, and take ids as text', async () => {
-    const dataset = await open(document({ bbox: [-2, 10, 50, 11], iscrowd: 1, image_id: '20' }));
+  test('cut a box to its image, keep the crowd flag, and take numbers as text', async () => {
+    const dataset = await open(document({ bbox: [-2, '10', '50.0', 11], iscrowd: 1, image_id: '20' }));
     expect((await dataset.load(1)).objects).toEqual([{ box: [0, 5, 20, 10], label: 1, crowd: true }]);
   });
 
@@ -119,6 +119,7 @@ describe('COCO files', () => {
     ['a negative size', document({ bbox: [4, 2, -1, 8] }), 'annotation 5', 'wide.png', 'negative'],
     ['a short box', document({ bbox: [4, 2, 1] }), 'annotation 5', 'four numbers'],
     ['a null in a box', document({ bbox: [4, 2, null, 1] }), 'annotation 5', 'four numbers'],
+    ['a NaN from Python', Buffer.from(JSON.stringify(document()).replace('[4,', '[NaN,')), 'annotation 5', 'NaN'],
     ['a box off the image', document({ bbox: [50, 2, 5, 5] }), 'annotation 5', 'outside the 40×20'],
     ['an unknown category', document({ category_id: 8 }), 'annotation 5', 'category_id, 8'],
     ['an unknown image', document({ image_id: 8 }), 'annotation 5', 'image_id, 8'],
@@ -165,6 +166,15 @@ describe('mask folders', () => {
   ])('name %s', async (_, name, mask, ...mentions) => {
     await mask().toFile(path(`masks/${name}`));
     await expect(open()).rejects.toEqual(refusal(...mentions));
+  });
+
+  test('pair a name that ends in _mask, and warn of a smoothed edge', async () => {
+    const warn = vi.spyOn(console, 'warn').mockImplementation(() => {});
+    const levels = Uint8Array.of(0, 128, 255, 255, 0, 128, 255, 255);
+    await sharp(levels, { raw: { width: 4, height: 2, channels: 1 } }).toFile(path('masks/a_mask.png'));
+    expect((await open()).classes).toEqual(['128', '255']);
+    expect(warn).toHaveBeenCalledWith(expect.stringMatching(/smoothed.*\n {2}128, as in .*a_mask.png$/));
+    warn.mockRestore();
   });
 
   test('name an image that is damaged after its header', async () => {
