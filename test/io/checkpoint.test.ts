@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import * as hc from 'halfcore';
 import { expect, test } from 'vitest';
@@ -53,11 +54,55 @@ test('a file of plain weights is not a checkpoint', async () => {
 });
 
 test('an object that the file lacks, or that does not fit, changes nothing', async () => {
+  const { model, optimizer, scaler } = tinyObjects();
+  const state = () => [values(model.weight), optimizer.lr, scaler.getScale()];
+  const [before, wider] = [state(), tinyObjects(3).model];
+  hc.manualSeed(5);
+  await expectRejection(hc.io.loadCheckpoint(VERSION_1, { model, teacher: model }), 'ARGUMENT', 'teacher');
+  await expectRejection(
+    hc.io.loadCheckpoint(VERSION_1, { optimizer, scaler, model: wider }),
+    'SHAPE',
+    'model',
+    'weight',
+  );
+  const refusing = { stateDict: () => ({}), loadStateDict: () => JSON.parse('{') };
+  await expect(hc.io.loadCheckpoint(VERSION_1, { model, scaler: refusing })).rejects.toThrow(SyntaxError);
+  expect(state()).toEqual(before);
+  const drawn = hc.rand([4]);
+  hc.manualSeed(5);
+  expectSameBits(drawn, hc.rand([4]));
+});
+
+test('one object loads from a file that holds more', async () => {
   const { model } = tinyObjects();
-  const before = values(model.weight);
-  await expectRejection(hc.io.loadCheckpoint(VERSION_1, { model, teacher: tinyObjects().model }), undefined, 'teacher');
-  expect(values(model.weight)).toEqual(before);
-  await expectRejection(hc.io.loadCheckpoint(VERSION_1, tinyObjects(3)), 'SHAPE', 'weight');
+  await hc.io.loadCheckpoint(new URL('version-1.safetensors', import.meta.url), { model });
+  expectValues(model.weight, [0.99 - 1e-4, -2.01 + 2e-4]);
+});
+
+test.each([
+  ['contents that are not JSON', '"objects"', 'objects', 'damaged'],
+  ['a random state that is not one', '"counter":0', '"counter":-1', 'damaged'],
+  ['a state of no known form', '"model":{"fields"', '"model":{"parts"', 'damaged'],
+  ['a tensor that is not there', '"model.weight"', '"model.lost"', 'model.lost'],
+])('a checkpoint with %s is refused', (_, whole, broken, cause) => {
+  const { header, data } = readSafetensors(VERSION_1);
+  header.__metadata__['halfcore.contents'] = header.__metadata__['halfcore.contents'].replace(whole, broken);
+  const path = folder.write('damaged', safetensorsBytes(header, data));
+  return expectRejection(hc.io.loadCheckpoint(path, tinyObjects()), 'FORMAT', cause);
+});
+
+test('an extra that JSON would change is named, and the previous file stays', async () => {
+  const path = folder.write('previous', 'previous');
+  const cycle = { next: {} };
+  cycle.next = cycle;
+  for (const [extra, cause] of [
+    [{ seen: new Set() }, 'extra.seen'],
+    [[hc.ones([1])], 'extra.0'],
+    [cycle, 'cyclic'],
+  ]) {
+    await expectRejection(hc.io.saveCheckpoint(path, {}, { extra }), 'ARGUMENT', cause);
+  }
+  expect(readFileSync(path, 'utf8')).toBe('previous');
 });
 
 test("a user's own object is saved, with nested tensors and plain values", async () => {

@@ -1,8 +1,9 @@
 import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdirSync, readdirSync, statSync, truncateSync } from 'node:fs';
+import { chmodSync, lstatSync, mkdirSync, readdirSync, statSync, symlinkSync, truncateSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
+import { gzipSync } from 'node:zlib';
 import * as hc from 'halfcore';
 import { describe, expect, test } from 'vitest';
 import { device, FLOATS } from '../support/device.ts';
@@ -80,8 +81,33 @@ describe('save and load', () => {
     expectRejection(hc.io.save(folder.path('refused'), tensors, options), 'ARGUMENT'),
   );
 
-  test('name a file that is not there', async () => {
-    await expect(hc.io.load(folder.path('absent'))).rejects.toThrow('absent');
+  test('name a file or folder that is not there, and a folder in place of a file', async () => {
+    await expectRejection(hc.io.load(folder.path('absent')), 'ARGUMENT', folder.path('absent'), 'ENOENT');
+    await expectRejection(hc.io.save(folder.path('absent/x'), {}), 'ARGUMENT', folder.path('absent/x'), 'ENOENT');
+    await expectRejection(hc.io.load(folder.path('')), undefined, 'not a regular file');
+    await expectRejection(hc.io.save(folder.path(''), {}), 'ARGUMENT', 'not a regular file');
+  });
+
+  test('replace the file behind a link, and keep its permissions', async () => {
+    chmodSync(folder.write('private', ''), 0o600);
+    symlinkSync(folder.path('private'), folder.path('latest'));
+    await hc.io.save(folder.path('latest'), { x: hc.tensor(4) });
+    expectValues((await hc.io.load(folder.path('private'))).x, 4);
+    expect([lstatSync(folder.path('latest')).isSymbolicLink(), statSync(folder.path('private')).mode & 0o777]).toEqual([
+      true,
+      0o600,
+    ]);
+  });
+
+  test('free what was loaded when memory runs out', async () => {
+    const zeros = (count: number) => hc.tensor(bytes(count), { device: 'cpu' });
+    await hc.io.save(folder.path('big'), { small: zeros(2 ** 16), large: zeros(2 ** 22) });
+    hc.emptyCache();
+    const before = hc.memoryStats().liveBytes;
+    hc.setMemoryLimit(before + 2 ** 20);
+    const loading = hc.io.load(folder.path('big')).finally(() => hc.setMemoryLimit(Infinity));
+    await expectRejection(loading, 'OUT_OF_MEMORY', 'io.load');
+    expect(hc.memoryStats().liveBytes).toBeLessThanOrEqual(before);
   });
 });
 
@@ -120,6 +146,10 @@ describe('a bad file gets a FORMAT error that names the cause, before any alloca
     ['whose header is a list', safetensorsBytes('[]'), /header/],
     ['that is a zipped .pt', Buffer.from('PK\x03\x04\0\0\x08\x08\0\0archive/data.pkl', 'latin1'), /pickle/],
     ['that is a legacy .pt', Buffer.from('\x80\x02\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19.', 'latin1'), /pickle/],
+    ['that is a web page', '<!DOCTYPE html>\n<title>Sign in</title>', /web page/],
+    ['that is compressed', gzipSync(whole), /gzip/],
+    ['with fractional offsets', one(entry('U8', [4], 0.5, 4.5)), /offsets/],
+    ['with a number in its metadata', safetensorsBytes({ __metadata__: { step: 1 } }), /metadata/],
     ['that is a Git LFS pointer', lfsPointer, /Git LFS/],
   ])('a file %s', (_, content, cause) => expectRefusal(folder.write('input', content), cause));
 

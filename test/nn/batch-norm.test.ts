@@ -1,6 +1,6 @@
 import * as hc from 'halfcore';
 import { expect, test } from 'vitest';
-import { expectArray, expectValues, float32Slack } from '../support/expect.ts';
+import { expectArray, expectError, expectValues, float32Slack } from '../support/expect.ts';
 import { toNd, values } from '../support/tensors.ts';
 
 const { nn } = hc;
@@ -60,4 +60,32 @@ test('updateBatchNorm averages over the batches, then restores the mode and the 
   norm.train();
   norm.forward(column(15, 15));
   expectStatistics(norm, [6, 3, 4]);
+});
+
+test('updateBatchNorm keeps the old statistics when a batch fails', () => {
+  const norm = new nn.BatchNorm1d(1);
+  norm.forward(column(2, 6));
+  expectError(() => nn.updateBatchNorm(norm, [column(9, 11), column(1)], (batch) => norm.forward(batch)), 'SHAPE');
+  expectStatistics(norm, [0.4, 1.7, 1]);
+});
+
+test('running statistics that are halves or strided views are updated too', () => {
+  const [runningMean, table] = [hc.zeros([2], { dtype: 'float16' }), hc.ones([2, 2])];
+  const x = hc.tensor([2, 0, 6, 2], { shape: [2, 2] });
+  x.batchNorm({ runningMean, runningVar: table.select(1, 1), training: true, momentum: 0.5 });
+  expectValues(runningMean, [2, 0.5]);
+  expectValues(table, [1, 4.5, 1, 1.5]);
+});
+
+test('a Sequential fuses a convolution with its norm, to the same effect as when a hook keeps them apart', () => {
+  const [fused, apart] = [false, true].map((hooked) => {
+    hc.manualSeed(2);
+    const [conv, norm] = [new nn.Conv2d(2, 4, 3), new nn.BatchNorm2d(4, { activation: 'silu' })];
+    const shapes = [];
+    if (hooked) conv.onForward((_module, _inputs, output) => shapes.push(output.shape));
+    const output = new nn.Sequential(conv, norm).forward(hc.randn([2, 2, 5, 5]));
+    expect(shapes).toHaveLength(hooked ? 1 : 0);
+    return [output, ...Object.values(norm.stateDict())];
+  });
+  for (const [n, tensor] of fused.entries()) expectArray(tensor, toNd(apart[n]), float32Slack(18));
 });

@@ -165,3 +165,44 @@ describe('WeightAverage', () => {
     expectValues(averageOf([1, ...Array(40).fill(2)], { decay: 0.9999 }, 'float16'), 2 - 0.9999 ** 40, CLOSE);
   });
 });
+
+test.each(['float32', 'float16'])(
+  'a %s parameter that is a strided view is updated, and its neighbours are not',
+  (dtype) => {
+    const table = hc.ones([2, 2], { dtype });
+    const column = hc.nn.parameter(table.select(1, 1));
+    const optimizer = new hc.optim.SGD([column], { lr: 1, momentum: 0.5 });
+    column.grad = hc.tensor([2, 4]);
+    for (const _ of [0, 1]) optimizer.step();
+    expectValues(table, [1, -4, 1, -9]);
+  },
+);
+
+test('a step that runs out of memory changes no parameter', () => {
+  const parameters = [4, 2 ** 18].map((size) => hc.nn.parameter(hc.zeros([size])));
+  const optimizer = new hc.optim.Adam(
+    parameters.map((p) => ({ params: [p] })),
+    { lr: 1 },
+  );
+  for (const p of parameters) p.grad = hc.onesLike(p);
+  const totals = () => parameters.map((p) => Math.round(p.mean().item()) + 0);
+  hc.emptyCache();
+  hc.setMemoryLimit(hc.memoryStats().liveBytes + 2 ** 19);
+  try {
+    expectError(() => optimizer.step(), 'OUT_OF_MEMORY', 'Adam.step');
+  } finally {
+    hc.setMemoryLimit(Infinity);
+  }
+  expect(totals()).toEqual([0, 0]);
+  optimizer.step();
+  expect(totals()).toEqual([-1, -1]);
+});
+
+test('half parameters that share one buffer keep their master copies', () => {
+  const flat = hc.ones([16], { dtype: 'float16' });
+  const parts = flat.split(8, 0).map(hc.nn.parameter);
+  const optimizer = new hc.optim.SGD(parts.map((p) => ({ params: [p] })), { lr: 2 ** -14 });
+  for (const p of parts) p.grad = hc.ones([8]);
+  for (let step = 0; step < 8; step++) optimizer.step();
+  expectValues(flat, Array(16).fill(1 - 2 ** -11));
+});

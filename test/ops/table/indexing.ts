@@ -63,6 +63,7 @@ export const indexingRows: Row[] = [
     cases: ({ n, a, b }) => [
       [real(n, a, b), 1, indices(0, a, [n, 7, b]), real(n, 7, b)],
       [real(a, b), -1, indices(0, b, [a - 1, n], 'int64'), real(a - 1, n)],
+      [real(n, a), 1, indices(0, a, [n, 2]), real(n + 1, b + 1)],
       [real(a), 0, indices(0, a, [37]), real(37)],
     ],
     integers: { int32: 'int32' },
