@@ -156,8 +156,9 @@ export class Module {
 
   /** The parameters and persistent buffers by name, as views of the module's own storage. */
   stateDict(): StateDict {
-    const members = this.#stateMembers();
-    return operation('stateDict', () => Object.fromEntries(members.map(({ name, value }) => [name, view(value)])));
+    return operation('stateDict', () =>
+      Object.fromEntries(this.#stateMembers().map(({ name, value }) => [name, view(value)])),
+    );
   }
 
   /**
@@ -208,7 +209,13 @@ export class Module {
   }
 
   #stateMembers(): Member<AnyTensor>[] {
-    return this.tensorMembers().filter(({ value }) => value.role !== 'transientBuffer');
+    const members = this.tensorMembers().filter(({ value }) => value.role !== 'transientBuffer');
+    const names = new Set<string>();
+    for (const { name } of members) {
+      if (names.has(name)) fail('ARGUMENT', `two tensors have the key '${name}'; rename a field, or a Map's key`);
+      names.add(name);
+    }
+    return members;
   }
 
   /** Shadows `forward` on this instance, so that plain calls reach hooks, scopes and checkpoints. */

@@ -155,6 +155,8 @@ export abstract class Optimizer {
         update(rule, tensors, flag);
         for (const state of members) state.finishUpdate();
       }
+      // Only now, as parameters that share a buffer would take each other's updates for overwrites.
+      for (const { members } of launches) for (const state of members) state.noteMatch();
     });
   }
 

@@ -47,7 +47,12 @@ export class ParameterState {
     const { parameter } = this;
     if (this.#tensors.master && !this.#kernelCanWrite) copyInto(parameter, this.#tensors.master);
     parameter.storage.markWritten();
-    this.#matched = { storage: parameter.storage, version: parameter.storage.version };
+  }
+
+  /** Notes that the master copy matches the parameter as it is now. */
+  noteMatch(): void {
+    const { storage } = this.parameter;
+    this.#matched = { storage, version: storage.version };
   }
 
   save(): SavedParameterState {
@@ -111,7 +116,7 @@ export class ParameterState {
     } else if (matched?.storage !== parameter.storage || matched.version !== parameter.storage.version) {
       copyInto(master, parameter);
     }
-    this.#matched = { storage: parameter.storage, version: parameter.storage.version };
+    this.noteMatch();
     return master;
   }
 }

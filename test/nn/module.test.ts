@@ -165,7 +165,12 @@ describe('state', () => {
 });
 
 test('two tensors under one state key are an error, as a saved state would lose one', () => {
-  const heads = new Map([[8, 8], [4, 4]].map((size) => [{ size }, new hc.nn.Linear(1, 1)]));
+  const heads = new Map(
+    [
+      [8, 8],
+      [4, 4],
+    ].map((size) => [{ size }, new hc.nn.Linear(1, 1)]),
+  );
   const model = Object.assign(new hc.nn.Module(), { heads });
   expectError(() => model.stateDict(), 'ARGUMENT', 'stateDict', 'heads.[object Object].weight');
 });

@@ -201,7 +201,10 @@ test('a step that runs out of memory changes no parameter', () => {
 test('half parameters that share one buffer keep their master copies', () => {
   const flat = hc.ones([16], { dtype: 'float16' });
   const parts = flat.split(8, 0).map(hc.nn.parameter);
-  const optimizer = new hc.optim.SGD(parts.map((p) => ({ params: [p] })), { lr: 2 ** -14 });
+  const optimizer = new hc.optim.SGD(
+    parts.map((p) => ({ params: [p] })),
+    { lr: 2 ** -14 },
+  );
   for (const p of parts) p.grad = hc.ones([8]);
   for (let step = 0; step < 8; step++) optimizer.step();
   expectValues(flat, Array(16).fill(1 - 2 ** -11));

@@ -30,3 +30,17 @@ def train(name, options, state, batches):
         optimizer.step()
         losses.append(loss.item())
     return {"losses": losses, "state": model.state_dict()}
+
+
+def rates(name, args, options, metrics):
+    optimizer = torch.optim.SGD([torch.zeros(1)], lr=0.5)
+    keywords = {snake_case(k): v for k, v in options.items()}
+    schedule = getattr(torch.optim.lr_scheduler, name)(optimizer, *args, **keywords)
+    for metric in metrics:
+        yield optimizer.param_groups[0]["lr"]
+        optimizer.step()
+        schedule.step(*([metric] if name == "ReduceLROnPlateau" else []))
+
+
+def run_schedules(schedules, metrics):
+    return [list(rates(*schedule, metrics)) for schedule in schedules]

@@ -2,6 +2,7 @@ import * as hc from 'halfcore';
 import { expect, test } from 'vitest';
 import { SmallNet, stripes } from '../support/network.js';
 import { relativeError } from '../support/norms.ts';
+import { Random } from '../support/random.ts';
 import { toNd, values } from '../support/tensors.ts';
 import { encode, python, seed } from './python.ts';
 
@@ -33,5 +34,26 @@ test.each([
   expect(relativeError(losses, theirs.losses)).toBeLessThan(1e-4);
   for (const [key, tensor] of Object.entries(model.stateDict())) {
     expect(relativeError(values(tensor), [...theirs.state[key].data]), key).toBeLessThan(1e-4);
+  }
+});
+
+test(`the schedules give PyTorch's rates, seed ${seed}`, () => {
+  const schedules = [
+    ['LinearLR', [], {}],
+    ['LinearLR', [], { startFactor: 1, endFactor: 0.1, totalIters: 12 }],
+    ['CosineAnnealingLR', [20], { etaMin: 0.01 }],
+    ['StepLR', [3], { gamma: 0.7 }],
+    ['ReduceLROnPlateau', [], { patience: 2 }],
+    ['ReduceLROnPlateau', [], { mode: 'max', factor: 0.5, patience: 1, threshold: 0.1, cooldown: 2, minLr: 0.05 }],
+  ];
+  const metrics = [...new Random(seed).reals([20], 'float32', 1, 2).data];
+  const theirs = python('training', 'run_schedules', schedules, metrics);
+  for (const [n, [name, args, options]] of schedules.entries()) {
+    const optimizer = new optim.SGD([hc.zeros([1])], { lr: 0.5 });
+    const schedule = new optim[name](optimizer, ...args, options);
+    for (const [step, metric] of metrics.entries()) {
+      expect(optimizer.lr, `${name} at step ${step}`).toBeCloseTo(theirs[n][step], 12);
+      schedule.step(metric);
+    }
   }
 });
