@@ -1,9 +1,9 @@
 import { existsSync } from 'node:fs';
-import { readFile } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
 import { areaOf, type Box, type Dataset, type LabelledBox } from './dataset.js';
 import { InputError, messageOf } from './errors.js';
 import { Faults, fitted, type ImageFile, inspectImage, readSquare } from './images.js';
+import { readText } from './text.js';
 
 type Fields = Readonly<Record<string, unknown>>;
 type Id = number | string;
@@ -17,12 +17,6 @@ const show = (value: unknown): string => JSON.stringify(value) ?? 'missing';
 const isFields = (value: unknown): value is Fields => typeof value === 'object' && value !== null;
 const isId = (value: unknown): value is Id => typeof value === 'string' || Number.isFinite(value);
 
-/** UTF-8, or what a byte-order mark says. The decoder drops the mark. */
-function decodeText(bytes: Buffer): string {
-  const marks: Record<string, string> = { fffe: 'utf-16le', feff: 'utf-16be' };
-  return new TextDecoder(marks[bytes.toString('hex', 0, 2)] ?? 'utf-8', { fatal: true }).decode(bytes);
-}
-
 /** Python writes NaN and Infinity bare. As text they parse, and the box that holds one can be named. */
 function parseJson(text: string): unknown {
   try {
@@ -35,9 +29,10 @@ function parseJson(text: string): unknown {
 }
 
 async function readLists(path: string): Promise<Record<'images' | 'annotations' | 'categories', Fields[]>> {
+  const text = await readText(path);
   let document: unknown;
   try {
-    document = parseJson(decodeText(await readFile(path)));
+    document = parseJson(text);
   } catch (error) {
     throw new InputError(`${path} cannot be read as a COCO-format JSON file: ${messageOf(error).replace(/\s+/g, ' ')}`);
   }

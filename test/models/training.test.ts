@@ -25,7 +25,7 @@ describe.each(TINY)('$model, $config', ({ model, config, size }) => {
 
   test('trains in float16, and predicts', async () => {
     const samples = await scenes(size, 2);
-    const { network, losses } = lossesOver(simulated ? 2 : 15, samples);
+    const { network, losses } = lossesOver(simulated ? 3 : 15, samples);
     expect(losses.at(-1)).toBeLessThan((simulated ? 1 : 0.8) * losses[0]);
     const [exact] = onCpu(() => lossesOver(1, samples, 'float32').losses);
     expect(Math.abs(losses[0] / exact - 1)).toBeLessThan(0.02);
