@@ -74,7 +74,7 @@ function planRuns() {
     { name: 'ranks', folders: ['dist'], env: onCpu, lacksProgram: lacksMpi },
     {
       name: 'simulator ranks',
-      folders: ['dist'],
+      folders: ['dist/routes'],
       env: { HALFCORE_SIM: 'sm_80' },
       lacksProgram: lacksMpi || lacksSimulator,
     },

@@ -36,7 +36,7 @@ int currentDevice() {
   return device;
 }
 
-std::vector<Bytes> exchange(ncclComm& comm, const Bytes& own) {
+std::vector<Bytes> shareBytes(ncclComm& comm, const Bytes& own) {
   const auto pathOf = [&](int rank) {
     return comm.folder + "/" + std::to_string(comm.turn) + "-" + std::to_string(rank);
   };
@@ -60,7 +60,7 @@ ncclResult_t run(const void* from, void* to, size_t bytes, ncclComm_t comm, cuda
       cudaStreamSynchronize(stream) != cudaSuccess) {
     return ncclUnhandledCudaError;
   }
-  const std::vector<Bytes> all = exchange(*comm, own);
+  const std::vector<Bytes> all = shareBytes(*comm, own);
   for (const Bytes& part : all) {
     if (part.size() != bytes) return ncclInvalidUsage;
   }
@@ -107,7 +107,7 @@ ncclResult_t ncclCommInitRank(ncclComm_t* comm, int ranks, ncclUniqueId id, int 
   if (isFaulty(rank, "start")) return ncclSystemError;
   if (rank < 0 || rank >= ranks || id.internal[NCCL_UNIQUE_ID_BYTES - 1] != '!') return ncclInvalidArgument;
   *comm = new ncclComm{STAND_IN_FOLDER "/" + std::string(id.internal), rank, ranks, currentDevice()};
-  const std::vector<Bytes> devices = exchange(**comm, {static_cast<char>(currentDevice())});
+  const std::vector<Bytes> devices = shareBytes(**comm, {static_cast<char>(currentDevice())});
   for (int other = 0; other < ranks; ++other) {
     if (other != rank && devices[other] == devices[rank]) return ncclInvalidUsage;
   }

@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
-import { roundoff } from '../reference/rounding.ts';
-import { common, JOBS, useScenarios } from './mpirun.ts';
-import * as alone from './ranks/training.js';
+import { roundoff } from '../../reference/rounding.ts';
+import { common, JOBS, useScenarios } from '../mpirun.ts';
+import * as alone from '../ranks/training.js';
 
 const ONE = { rank: 0, worldSize: 1 };
 const start = alone.start(ONE);
@@ -54,7 +54,8 @@ describe.each(JOBS)('ten steps on $ranks ranks through $route', (job) => {
   test('the residual and the activations stay fused', () => {
     const { afterConv, withResidual } = common(results.kernels);
     const families = (names) => names.map((name) => name.replace(/^map.*/, 'map'));
-    expect(afterConv).not.toContain('norm.moments');
+    const butMaps = (names) => names.filter((name) => !name.startsWith('map'));
+    expect(butMaps(afterConv)).toEqual(butMaps(alone.kernels(ONE).afterConv));
     // One map puts the moments among the other ranks', and one counts the batch.
     expect(families(afterConv).slice(-3)).toEqual(['map', 'norm.forward', 'map']);
     expect(families(withResidual)).toEqual(['norm.moments', 'map', 'norm.forward', 'map']);

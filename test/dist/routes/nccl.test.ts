@@ -1,9 +1,9 @@
 import { spawnSync } from 'node:child_process';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { root } from '../../scripts/commands.js';
-import { JOBS, mpirun, rankProgram, withLibrary } from './mpirun.ts';
-import { compileWithNccl, realNccl, standInNccl } from './nccl/builds.ts';
+import { root } from '../../../scripts/commands.js';
+import { JOBS, mpirun, rankProgram, withLibrary } from '../mpirun.ts';
+import { compileWithNccl, realNccl, standInNccl } from '../nccl/builds.ts';
 
 const SUM = withLibrary(
   'const { rank } = hc.dist.init(); console.log("sum", hc.dist.allReduce(hc.tensor(rank + 1)).item());',

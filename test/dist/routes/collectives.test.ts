@@ -1,7 +1,7 @@
 import * as hc from 'halfcore';
 import { describe, expect, test } from 'vitest';
-import { onCuda } from '../support/device.ts';
-import { common, JOBS, useScenarios } from './mpirun.ts';
+import { onCuda } from '../../support/device.ts';
+import { common, JOBS, useScenarios } from '../mpirun.ts';
 
 describe.each(JOBS)('collectives of $ranks ranks through $route', (job) => {
   const results = useScenarios(job, 'collectives');

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
-import { roundoff } from '../reference/rounding.ts';
-import { common, LARGEST_JOBS, useScenarios } from './mpirun.ts';
+import { roundoff } from '../../reference/rounding.ts';
+import { common, LARGEST_JOBS, useScenarios } from '../mpirun.ts';
 
 // Gradients are multiples of 6, so that their means over 2 or 3 ranks are exact.
 describe.each(LARGEST_JOBS)('gradients of $ranks ranks through $route', (job) => {

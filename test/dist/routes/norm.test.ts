@@ -1,8 +1,8 @@
 import { describe, expect, test } from 'vitest';
-import { roundoff } from '../reference/rounding.ts';
-import { agrees, float32Slack } from '../support/expect.ts';
-import { common, LARGEST_JOBS, useScenarios } from './mpirun.ts';
-import * as alone from './ranks/norm.js';
+import { roundoff } from '../../reference/rounding.ts';
+import { agrees, float32Slack } from '../../support/expect.ts';
+import { common, LARGEST_JOBS, useScenarios } from '../mpirun.ts';
+import * as alone from '../ranks/norm.js';
 
 const ONE = { rank: 0, worldSize: 1 };
 
