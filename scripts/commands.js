@@ -5,6 +5,8 @@ import { delimiter, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
 export const root = fileURLToPath(new URL('..', import.meta.url));
+/** Where a package keeps this platform's binaries. */
+export const prebuilds = join(root, 'prebuilds', `${process.platform}-${process.arch}`);
 
 /**
  * Runs a command in the project's root, and returns whether it succeeded.

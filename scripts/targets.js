@@ -65,17 +65,26 @@ function configuration(withCuda) {
   return [cmakeJs, ['configure', '--out', 'out', '--log-level', 'error', `--CD${setting}`]];
 }
 
-/** The CUDA module and the simulator. Returns false, and says why, if this machine cannot build them. */
+/** Says why, if it cannot. */
+export function canBuildCuda() {
+  const missing = findNvcc() === undefined ? 'nvcc' : findProgram('cmake') === undefined && 'cmake';
+  if (missing) console.error(`Not building the CUDA module: ${missing} is not on the PATH.`);
+  return !missing;
+}
+
+/** Builds the CUDA module and, in a checkout, the simulator. Returns whether that worked. */
+export function attemptCuda() {
+  const options = { ...toStderr, env: { ...process.env, CUDACXX: findNvcc() } };
+  if (!configuredForCuda() && !attempt(...configuration(true), options)) return false;
+  return attempt('cmake', ['--build', 'out', '--parallel', jobs], options);
+}
+
+/** As `attemptCuda`, if this machine has the tools. Returns whether it has. */
 export function buildCuda() {
-  const nvcc = findNvcc();
-  if (nvcc === undefined || findProgram('cmake') === undefined) {
-    console.error(`Not building the CUDA module or the simulator: ${nvcc ? 'cmake' : 'nvcc'} is not on the PATH.`);
-    return false;
-  }
-  const options = { ...toStderr, env: { ...process.env, CUDACXX: nvcc } };
-  if (!configuredForCuda()) run(...configuration(true), options);
-  run('cmake', ['--build', 'out', '--parallel', jobs], options);
-  return true;
+  if (!canBuildCuda()) return false;
+  if (attemptCuda()) return true;
+  console.error('The CUDA module did not build. It needs nvcc 13 and CMake 3.25.');
+  process.exit(1);
 }
 
 export function hasMpi() {
