@@ -35,8 +35,9 @@ __device__ __forceinline__ void waitForPhase(uint64_t* barrier, int parity) {
   } while (ended == 0);
 }
 
-__device__ __forceinline__ void syncCluster() {
-  asm volatile("barrier.cluster.arrive.aligned;" ::: "memory");
+// Until every block of the cluster has published its barriers. It orders no other memory.
+__device__ __forceinline__ void awaitClusterBarriers() {
+  asm volatile("barrier.cluster.arrive.relaxed.aligned;" ::: "memory");
   asm volatile("barrier.cluster.wait.aligned;" ::: "memory");
 }
 

@@ -67,7 +67,7 @@ class HopperBlock {
       ptx::publishBarriers();
     }
     __syncthreads();
-    if (gemm_.clusterSize > 1) ptx::syncCluster();
+    if (gemm_.clusterSize > 1) ptx::awaitClusterBarriers();
   }
 
   HC_DEVICE void produce(int producer) {
@@ -194,22 +194,33 @@ class HopperBlock {
     const auto rowOf = [&](int row) { return gemm_.patches.rows.positionOf(origin, row); };
     const uint64_t existing = __ballot_sync(kWholeWarp, rowOf(laneIndex()) >= 0) |
                               uint64_t{__ballot_sync(kWholeWarp, rowOf(kWarpSize + laneIndex()) >= 0)} << 32;
+    const bool storesHalves = problem_.out.array.dtype != DType::Float32;
+    const bool onlyRounds =
+        storesHalves && problem_.bias.data == nullptr && problem_.activation.kind == Activation::Kind::None;
 
 #pragma unroll 1
     for (int index = 0; index < Shared::kSlabs; ++index) {
       const ColumnSpan span{problem_.offsetOf(tile), tile.batch, tile.column * kColumns + index * kSlabColumns};
       if (span.first >= problem_.n) break;
-      Fragment fragment = fragmentOf(sums, index);
-      applyBiasAndActivation(problem_, span, fragment);
-      if (problem_.out.array.dtype == DType::Float32) {
-        storeFloats(problem_, span, fragment, [&](int row) { return rowOf(top + row); });
-        continue;
+      Box& box = shared_.staging[consumer][stagingTurn_ ^= 1];
+      const Slab<kDType, kPatchSize> slab(box.bytes);
+      if (onlyRounds) {
+        // With a copy of the code for each slab, the sums need not be moved first.
+#pragma unroll
+        for (int which = 0; which < Shared::kSlabs; ++which) {
+          if (which == index) slab.stage(top, fragmentOf(sums, which));
+        }
+      } else {
+        Fragment fragment = fragmentOf(sums, index);
+        applyBiasAndActivation(problem_, span, fragment);
+        if (!storesHalves) {
+          storeFloats(problem_, span, fragment, [&](int row) { return rowOf(top + row); });
+          continue;
+        }
+        slab.stage(top, fragment);
       }
 
       // The two boxes take turns. One barrier says both that this box is written and that the other is free again.
-      Box& box = shared_.staging[consumer][stagingTurn_ ^= 1];
-      const Slab<kDType, kPatchSize> slab(box.bytes);
-      slab.stage(top, fragment);
       ptx::fenceAsyncProxy();
       if (leadsWarpgroup()) ptx::waitForStoreSources();
       ptx::syncThreadsAt<ptx::kWarpgroupThreads>(1 + consumer);

@@ -2,6 +2,7 @@
 
 #include "cuda/kernels/common/pack.cuh"
 #include "cuda/kernels/kernels.h"
+#include "cuda/kernels/map/dense.h"
 #include "math/elementwise.h"
 
 namespace halfcore::cuda {
@@ -258,6 +259,7 @@ void launchSquares(Context& context, MapParams params, int dim) {
 }
 
 void launchMap(Context& context, const MapParams& params) {
+  if (tryMapDense(context, params)) return;
   if (const int dim = turnedDim(params); dim >= 0) return launchSquares(context, params, dim);
   const int width = packWidth(params);
   const MapArgs args = argsOf(params, width, 1);
