@@ -1,0 +1,61 @@
+import { execFileSync, spawnSync } from 'node:child_process';
+import { readFileSync } from 'node:fs';
+import { beforeAll, describe, expect, test } from 'vitest';
+import { buildProducts } from './build-products.ts';
+
+const FOUR_FAMILIES = /^(gemm\/|hopper\/|conv\/|norm\/|boxes\.cu)/;
+const hasCuobjdump = spawnSync('cuobjdump', ['--version']).status === 0;
+
+describe('the compiled kernels', () => {
+  let products: ReturnType<typeof buildProducts>;
+  const heavy = () => products.filter(({ source }) => FOUR_FAMILIES.test(source));
+  const product = (name: string) => products.find(({ source }) => source === name);
+  beforeAll(() => {
+    products = buildProducts();
+  });
+
+  test('cover the three architectures, and Hopper files only sm_90a', () => {
+    for (const { source, kernels } of products) {
+      const architectures = new Set(kernels.map(({ architecture }) => architecture));
+      expect([...architectures].sort(), source).toEqual(source.startsWith('hopper/') ? ['90a'] : ['75', '80', '90a']);
+    }
+  });
+
+  test('never spill, and have no stack frame in the four families', () => {
+    expect(products.flatMap(({ kernels }) => kernels.filter(({ spillBytes }) => spillBytes > 0))).toEqual([]);
+    expect(heavy().flatMap(({ kernels }) => kernels.filter(({ stackBytes }) => stackBytes > 0))).toEqual([]);
+  });
+
+  test('draw no note of lost performance from ptxas', () => {
+    const notes = products.flatMap(({ log }) =>
+      log.split('\n').filter((line) => /Performance Loss|is injected|warning/i.test(line)),
+    );
+    expect(notes).toEqual([]);
+  });
+
+  test('have no 64-bit division and no float64 anywhere in the four families', () => {
+    const slow = ({ object }) => new Set(readFileSync(object, 'latin1').match(/\b(div|rem)\.[su]64|\.f64\b/g));
+    // The search finds both where they are known to be.
+    expect(slow(product('indexing.cu'))).toContain('div.s64');
+    expect(slow(product('update.cu'))).toContain('.f64');
+    for (const file of heavy()) expect([...slow(file)], file.source).toEqual([]);
+  });
+
+  // CI has cuobjdump, so there its absence fails.
+  test.runIf(hasCuobjdump || process.env.CI).each([
+    ['hopper/wgmma_float16.cu', '90a', /HGMMA\.64x\d+x16\.F32 /],
+    ['hopper/wgmma_bfloat16.cu', '90a', /HGMMA\.64x\d+x16\.F32\.BF16 /],
+    ['gemm/mma_float16.cu', '80', /HMMA\.16816\.F32 /],
+    ['gemm/mma_bfloat16.cu', '80', /HMMA\.16816\.F32\.BF16 /],
+    ['gemm/mma_float16.cu', '75', /HMMA\.1688\.F32 /],
+  ])('of %s use tensor cores on sm_%s (needs cuobjdump)', (source, architecture, instruction) => {
+    const { object, kernels } = product(source);
+    const listing = execFileSync('cuobjdump', ['-sass', '-arch', `sm_${architecture}`, object], {
+      encoding: 'latin1',
+      maxBuffer: 2 ** 28,
+    });
+    const functions = listing.split('Function : ').slice(1);
+    expect(functions).toHaveLength(kernels.filter((kernel) => kernel.architecture === architecture).length);
+    expect(functions.filter((code) => !instruction.test(code)).map((code) => code.split('\n')[0])).toEqual([]);
+  });
+});

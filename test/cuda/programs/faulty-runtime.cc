@@ -1,0 +1,54 @@
+// Preloaded in front of the simulator, this gives the answers of machines that it has no profile for.
+// Each function misbehaves only if its variable is set.
+#include <cuda_runtime_api.h>
+#include <dlfcn.h>
+
+#include <cstdlib>
+#include <optional>
+
+namespace {
+
+std::optional<int> setting(const char* variable) {
+  const char* text = std::getenv(variable);
+  if (text == nullptr) return std::nullopt;
+  return static_cast<int>(std::strtol(text, nullptr, 10));
+}
+
+template <class Function>
+Function* inSimulator(const char* name) {
+  return reinterpret_cast<Function*>(dlsym(dlopen("libcudart.so.13", RTLD_NOW | RTLD_NOLOAD), name));
+}
+
+}  // namespace
+
+#define SIMULATED(function) inSimulator<decltype(function)>(#function)
+
+cudaError_t cudaGetDeviceCount(int* count) {
+  if (const auto status = setting("FAULTY_START")) return static_cast<cudaError_t>(*status);
+  return SIMULATED(cudaGetDeviceCount)(count);
+}
+
+cudaError_t cudaDriverGetVersion(int* version) {
+  *version = setting("FAULTY_DRIVER").value_or(CUDART_VERSION);
+  return cudaSuccess;
+}
+
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
+  const cudaError_t status = SIMULATED(cudaGetDeviceProperties)(properties, device);
+  if (const auto capability = setting("FAULTY_CAPABILITY"); capability && device == 0) {
+    properties->major = *capability / 10;
+    properties->minor = *capability % 10;
+  }
+  return status;
+}
+
+cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* kernel, void** arguments) {
+  if (const auto status = setting("FAULTY_LAUNCH")) return static_cast<cudaError_t>(*status);
+  return SIMULATED(cudaLaunchKernelExC)(config, kernel, arguments);
+}
+
+// Frees each block at once, so that the first kernel to use it makes an illegal access.
+cudaError_t cudaMalloc(void** data, size_t bytes) {
+  const cudaError_t status = SIMULATED(cudaMalloc)(data, bytes);
+  return status == cudaSuccess && setting("FAULTY_MEMORY") ? SIMULATED(cudaFree)(*data) : status;
+}

@@ -1,0 +1,64 @@
+import { beforeAll, describe, expect, test } from 'vitest';
+import { blocksOf, H100, isMatrixKernel, simulate } from './simulate.ts';
+
+const CONVOLUTIONS = 53;
+const ROW_KERNELS = /measureRows|normaliseRows|RowGradients|resample/;
+
+describe('a warm ResNet-50 training step at batch 128 on an H100', () => {
+  let cold: ReturnType<typeof simulate>[number];
+  let warm: typeof cold;
+  const count = (pattern: RegExp) => warm.notes.filter((note: string) => pattern.test(note)).length;
+  beforeAll(() => {
+    [cold, , warm] = simulate('resnet-step.js', H100);
+  });
+
+  test('never waits for the device and never calls cudaMalloc', () => {
+    expect(cold.mallocs).not.toEqual([]);
+    expect(warm.mallocs).toEqual([]);
+    expect(warm.waits).toEqual([]);
+  });
+
+  // A product of 128 equal tiles cannot use the last four multiprocessors without cutting every tile in two.
+  test('gives each heavy kernel a block for every multiprocessor, or each product for 95% of them', () => {
+    const shortOf = (least: number, launches) => launches.map(blocksOf).filter((blocks: number) => blocks < least);
+    const rows = warm.launches.filter((launch) => ROW_KERNELS.test(launch.kernel));
+    expect(rows.length).toBeGreaterThan(3 * CONVOLUTIONS);
+    expect(shortOf(H100.multiprocessors, rows)).toEqual([]);
+
+    // Each product has one note, which tells the convolutions from the small classifier.
+    const notes = warm.notes.filter((note: string) => /^(conv|matmul)\./.test(note));
+    const products = warm.launches.filter(isMatrixKernel);
+    expect(products).toHaveLength(notes.length);
+    const convolutions = products.filter((_, i: number) => notes[i].startsWith('conv'));
+    expect(shortOf(0.95 * H100.multiprocessors, convolutions)).toEqual([]);
+  });
+
+  test('takes the statistics in the epilogue, but for the last norm of each block', () => {
+    expect(count(/^norm.moments/)).toBe(16);
+  });
+
+  test('casts each weight once', () => {
+    const casts = warm.launches.filter(({ kernel }) =>
+      kernel.includes('mapDense<(halfcore::DType)2, (halfcore::DType)0>'),
+    );
+    // Besides the filters: the classifier's weight, the images, and the pooled features.
+    expect(casts).toHaveLength(CONVOLUTIONS + 3);
+  });
+
+  test('runs every convolution but the first on the Hopper kernel', () => {
+    for (const pass of ['forward', 'weight']) {
+      expect(count(new RegExp(`^conv.${pass}.wgmma`)), pass).toBe(CONVOLUTIONS - 1);
+      expect(count(new RegExp(`^conv.${pass}.mma`)), pass).toBe(1);
+    }
+    expect(count(/^conv.data.wgmma/)).toBeGreaterThanOrEqual(CONVOLUTIONS - 1);
+    expect(count(/^conv.data.(?!wgmma)|simt/)).toBe(0);
+  });
+
+  test('re-lays each weight at most once, and no activation but the input', () => {
+    // The sixteen 3x3 filters and the three strided shortcuts, for their data gradients.
+    expect(count(/^layout.transpose/)).toBe(19);
+    // The first layer's filters, and its input for the forward pass and for the weight gradient.
+    expect(count(/^layout.fold/)).toBe(3);
+    expect(count(/^layout.pad/)).toBe(0);
+  });
+});
