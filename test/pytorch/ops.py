@@ -123,6 +123,11 @@ def scatter(x, dim, index, source):
     return x
 
 
+def scatter_add(x, dim, index, source):
+    # PyTorch takes a source larger than the index, but not in backward.
+    return x.scatter_add(dim, index, source[tuple(slice(size) for size in index.shape)])
+
+
 def topk(x, k, dim=-1):
     # torch.topk leaves the order of ties open.
     ordered = torch.sort(x, dim=dim, descending=True, stable=True)
@@ -154,6 +159,7 @@ OPS = {
     "sort": lambda x, **options: torch.sort(x, stable=True, **options),
     "topk": topk,
     "scatter": scatter,
+    "scatter_add": scatter_add,
     "expand": torch.Tensor.expand,
     "slice": lambda x, dim, start, end=None, step=1: x.movedim(dim, 0)[start:end:step].movedim(0, dim),
     "meshgrid": lambda a, b: torch.meshgrid(a, b, indexing="ij"),
