@@ -1,5 +1,6 @@
 import * as hc from 'halfcore';
 import { describe, expect, test } from 'vitest';
+import { Nd } from '../reference/array.ts';
 import { conv2d, convGradients, convTranspose2d } from '../reference/conv.ts';
 import { denseVariants, expectKernels, FLOATS, quick } from '../support/device.ts';
 import { EXACT, expectArray, expectValues } from '../support/expect.ts';
@@ -109,6 +110,14 @@ describe.each(FLOATS)('convolution in %s', (dtype) => {
     const input = wide.permute([0, 3, 1, 2]).slice(1, 3, 11);
     const options = { padding: 1, groups };
     expectArray(hc.conv2d(input, toTensor(weight, dtype, 'offset'), options), conv2d(x, weight, options), EXACT);
+  });
+
+  test('keeps an infinity and a NaN to their windows in a wide 3x3, where fast algorithms mix neighbours', () => {
+    const x = new Random('special').integers([1, 64, 12, 12]);
+    const [weight, options] = [new Nd([64, 64, 3, 3]).map(() => 1), { padding: 1 }];
+    x.data[x.offset([0, 5, 2, 3])] = Infinity;
+    x.data[x.offset([0, 40, 9, 8])] = NaN;
+    expectArray(hc.conv2d(toTensor(x, dtype), toTensor(weight, dtype), options), conv2d(x, weight, options), EXACT);
   });
 
   test('keeps a NaN to the windows that hold it, through a fused ReLU', () => {
