@@ -42,7 +42,7 @@ std::string listByActivity(const std::vector<Description>& descriptions) {
 }  // namespace
 
 Scheduler::Scheduler() {
-  std::packaged_task<void()> startMpi([this] { mpi_.emplace(); });
+  std::packaged_task<void()> startMpi([this] { mpi_ = std::make_unique<MpiWorld>(); });
   std::future<void> started = startMpi.get_future();
   thread_ = std::thread([this, startMpi = std::move(startMpi)]() mutable {
     startMpi();

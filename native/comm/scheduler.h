@@ -4,8 +4,8 @@
 #include <condition_variable>
 #include <deque>
 #include <mutex>
-#include <optional>
 #include <thread>
+#include <vector>
 
 #include "comm/job.h"
 
@@ -53,7 +53,7 @@ class Scheduler {
   std::vector<T> exchange(const T& own);
   void checkNccl();
 
-  std::optional<MpiWorld> mpi_;
+  std::unique_ptr<MpiWorld> mpi_;
   std::thread thread_;
   std::atomic<const NcclLink*> nccl_ = nullptr;
 
