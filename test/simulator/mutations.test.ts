@@ -39,6 +39,12 @@ test.each([
   expect(stdout).toMatch(/^CUDA: .*in kernel .*gemm.*at PTX line \d+, block \S+, thread \S+/s);
 });
 
+test('with CUDA_LAUNCH_BLOCKING, the op at fault is the one that throws', () => {
+  const mutant = moduleWithout('bar.sync');
+  expect(runScript('product.js', [mutant], 'sm_80').stdout).toMatch(/^CUDA: data:/);
+  expect(runScript('product.js', [mutant], 'sm_80', { CUDA_LAUNCH_BLOCKING: '1' }).stdout).toMatch(/^CUDA: matmul:/);
+});
+
 test('a tensor has no slack after it, where an overrun could hide', () => {
   const { mallocs } = collectLog((log) => runScript('product.js', [simulatedModule], 'sm_80', log));
   expect(mallocs).toContainEqual(expect.objectContaining({ call: 'cudaMalloc', bytes: 600 * 488 * 2 }));

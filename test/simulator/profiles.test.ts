@@ -58,6 +58,15 @@ describe('counters', () => {
     expect(empty).toMatchObject({ grid: [5, 1, 1], block: [64, 1, 1], counters: { instructions: 10 } });
   });
 
+  test('TMA and wgmma', async () => {
+    const hopper = await buildProgram('programs/hopper_faults.cu', ['90a']);
+    const [{ counters }] = collectLog((log) => runProgram(hopper, ['load-wait'], 'sm_90', log)).launches;
+    // A 64 x 8 x 64 product of halves, in four steps by four warps.
+    const loaded = (64 + 8) * 64 * 2;
+    expect(counters).toMatchObject({ globalLoadBytes: loaded, globalLoadSectors: loaded / 32, globalStoreBytes: 1024 });
+    expect(counters).toMatchObject({ matrixInstructions: 16, matrixFlops: 2 * 64 * 8 * 64 });
+  });
+
   test('allocations and host waits', () => {
     const { launches, mallocs, waits } = logOf('counted');
     expect(launches).toHaveLength(7);

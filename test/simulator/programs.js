@@ -5,10 +5,11 @@ import { existsSync, mkdirSync, readFileSync, renameSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
+import { findNvcc } from '../../scripts/targets.js';
 
 const here = dirname(fileURLToPath(import.meta.url));
 export const root = resolve(here, '../..');
-export const simulatorFolder = join(root, 'out/sim');
+const simulatorFolder = join(root, 'out/sim');
 export const simulatedModule = join(simulatorFolder, 'halfcore_cuda.so');
 export const PROFILES = ['sm_75', 'sm_80', 'sm_86', 'sm_90', 'sm_120'];
 
@@ -41,7 +42,7 @@ export async function buildProgram(source, architectures, flags = []) {
   if (existsSync(program)) return program;
   mkdirSync(dirname(program), { recursive: true });
   const partial = `${program}.${process.pid}`;
-  await promisify(execFile)(process.env.CUDACXX ?? 'nvcc', [...options, file, '-o', partial]);
+  await promisify(execFile)(findNvcc() ?? 'nvcc', [...options, file, '-o', partial]);
   renameSync(partial, program);
   return program;
 }

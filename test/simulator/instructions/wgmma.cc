@@ -141,7 +141,7 @@ void runMultiply(Warp& warp, const Instruction& instruction, Mask mask) {
   }
   RaceDetector::Visit visit = block.races.visit({group.agent, number, &known, instruction.line});
   multiply(warps, instruction, visit);
-  ++warp.launch->counters.matrixInstructions;
+  warp.launch->counters.matrixInstructions += kWarpsPerWarpgroup;
   warp.launch->counters.matrixFlops += 2 * 64 * 16 * instruction.count;
 }
 

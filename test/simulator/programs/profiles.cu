@@ -106,6 +106,7 @@ void counted() {
 void huge() {
   float* values = allocate<float>(size_t{2} << 30);
   strided<<<{1 << 30, 100}, 32>>>(values, values, 1);
+  EXPECT(download(values, 2) == std::vector<float>{0, 0});
 }
 
 }  // namespace

@@ -116,6 +116,7 @@ void submitLaunch(Runtime& state, const cudaLaunchConfig_t& config, const void* 
     state.log.launch(launch, facts, true);
     if (state.settings.logsInstructions) state.log.newlyRunInstructions(*launch.program);
   });
+  if (state.settings.blockingLaunches) endOf(stream).reach();
 }
 
 }  // namespace

@@ -41,6 +41,15 @@ void checkDirection(const Place& to, const Place& from, cudaMemcpyKind kind) {
           "the copy's kind does not match its pointers");
 }
 
+// In launch-only mode device memory has no storage: it drops what is written, and reads as zeros.
+void transfer(const Place& to, const Place& from, size_t bytes, const Settings& settings) {
+  if (!settings.launchOnly || (!to.isOnDevice() && !from.isOnDevice())) {
+    std::memmove(to.host(), from.host(), bytes);
+  } else if (!to.isOnDevice()) {
+    std::memset(to.host(), 0, bytes);
+  }
+}
+
 // The host waits where the runtime's documentation says that it does or may: for any copy that involves ordinary host
 // memory, and for a synchronous one that involves pinned memory.
 cudaError_t copy(const char* name, void* destination, const void* source, size_t bytes, cudaMemcpyKind kind,
@@ -52,18 +61,18 @@ cudaError_t copy(const char* name, void* destination, const void* source, size_t
     const Place from(state, source, bytes);
     checkDirection(to, from, kind);
     const bool withinDevices = to.isOnDevice() && from.isOnDevice();
-    if (withinDevices && state.settings.launchOnly) return;
     if (from.isPageable() && to.isOnDevice()) {
       // The call returns once the bytes are staged, which may be before they arrive.
       const auto* first = static_cast<const std::byte*>(source);
       state.log.wait(name);
       if (!isAsync) state.streams.submit(stream, nullptr).reach();
+      if (state.settings.launchOnly) return;
       state.streams.submit(stream, [to, staged = std::vector(first, first + bytes)] {
         std::memcpy(to.host(), staged.data(), staged.size());
       });
       return;
     }
-    const Marker done = state.streams.submit(stream, [=] { std::memmove(to.host(), from.host(), bytes); });
+    const Marker done = state.streams.submit(stream, [=, &state] { transfer(to, from, bytes, state.settings); });
     if (withinDevices || (isAsync && !to.isPageable() && !from.isPageable())) return;
     done.reach();
     state.log.wait(name);
@@ -157,7 +166,7 @@ cudaError_t cudaMemsetAsync(void* pointer, int value, size_t bytes, cudaStream_t
     if (bytes == 0) return;
     const Place place(state, pointer, bytes);
     require(!place.isPageable(), "cudaMemset of ordinary host memory");
-    if (state.settings.launchOnly) return;
+    if (state.settings.launchOnly && place.isOnDevice()) return;
     state.streams.submit(state.stream(stream), [=] { std::memset(place.host(), value, bytes); });
   });
 }

@@ -62,6 +62,7 @@ Settings readSettings() {
   settings.memoryBytes = readNumber("HALFCORE_SIM_MEMORY_MIB", settings.profile->memoryGiB * kKiB, 1, 1 << 20, problem)
                          << 20;
   settings.launchOnly = readNumber("HALFCORE_SIM_LAUNCH_ONLY", 0, 0, 1, problem);
+  settings.blockingLaunches = readNumber("CUDA_LAUNCH_BLOCKING", 0, 0, 1, problem);
   settings.logsInstructions = readNumber("HALFCORE_SIM_LOG_INSTRUCTIONS", 0, 0, 1, problem);
   if (const char* path = std::getenv("HALFCORE_SIM_LOG")) settings.logPath = path;
   return settings;

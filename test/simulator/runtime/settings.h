@@ -36,6 +36,7 @@ struct Settings {
   uint64_t seed = 1;
   uint64_t memoryBytes = 0;
   bool launchOnly = false;
+  bool blockingLaunches = false;
   bool logsInstructions = false;
   std::string logPath;
 };
