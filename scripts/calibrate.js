@@ -5,7 +5,8 @@ import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node
 import { join } from 'node:path';
 import { calibratedForms, FORMS_FILE, formsOf } from '../test/simulator/forms.js';
 import { collectLog } from '../test/simulator/log.js';
-import { buildProgram, casesOf, PROFILES, root, runProgram, simulatorFolder } from '../test/simulator/programs.js';
+import { buildProgram, casesOf, PROFILES, root, runProgram } from '../test/simulator/programs.js';
+import { buildCuda, installPackages } from './targets.js';
 
 const PACKAGES = ['nvidia-cutlass==4.2.0.0', 'triton==3.5.1'];
 const SEEDS = ['1', '2', '3'];
@@ -30,7 +31,7 @@ const SUITES = [
   { source: 'cub.cu', architectures: ['75', '80', '90a'], profiles: PROFILES },
 ];
 
-function installPackages() {
+function installKernelSources() {
   const stamp = join(packages, 'installed.txt');
   if (existsSync(stamp) && readFileSync(stamp, 'utf8') === PACKAGES.join('\n')) return;
   console.log(`Installing ${PACKAGES.join(' and ')} into ${packages}`);
@@ -79,13 +80,11 @@ function checkForms(forms) {
   if (differences.length > 0) process.exitCode = 1;
 }
 
-if (!existsSync(join(simulatorFolder, 'libcudart.so.13'))) {
-  console.error('The simulator is not built. With nvcc on the PATH, `npm run build` builds it.');
-  process.exit(1);
-}
+installPackages();
+if (!buildCuda('halfcore_simulator')) process.exit(1);
 mkdirSync(folder, { recursive: true });
 process.chdir(folder); // where triton.cu looks for Triton's PTX
-installPackages();
+installKernelSources();
 compileTritonKernels();
 const instructions = [];
 for (const { source, architectures, flags, profiles, cases } of SUITES) {

@@ -73,16 +73,16 @@ export function canBuildCuda() {
 }
 
 /** Builds the CUDA module and, in a checkout, the simulator. Returns whether that worked. */
-export function attemptCuda() {
+export function attemptCuda(target = 'all') {
   const options = { ...toStderr, env: { ...process.env, CUDACXX: findNvcc() } };
   if (!configuredForCuda() && !attempt(...configuration(true), options)) return false;
-  return attempt('cmake', ['--build', 'out', '--parallel', jobs], options);
+  return attempt('cmake', ['--build', 'out', '--target', target, '--parallel', jobs], options);
 }
 
 /** As `attemptCuda`, if this machine has the tools. Returns whether it has. */
-export function buildCuda() {
+export function buildCuda(target = 'all') {
   if (!canBuildCuda()) return false;
-  if (attemptCuda()) return true;
+  if (attemptCuda(target)) return true;
   console.error('The CUDA module did not build. It needs nvcc 13 and CMake 3.25.');
   process.exit(1);
 }
