@@ -27,7 +27,8 @@ function tidyCommands() {
   const flags = [...addonFlags, ...headers.flatMap((folder) => ['-isystem', folder])];
   /** @type {{ file: string }[]} */
   const database = JSON.parse(readFileSync(join(root, 'out/compile_commands.json'), 'utf8'));
-  return listFiles(['*.cc']).map((file) => {
+  // The stand-in needs NCCL's header, which only its test fetches.
+  return listFiles(['*.cc', ':!test/dist/nccl/stand_in.cc']).map((file) => {
     const isRecorded = database.some((entry) => entry.file === join(root, file));
     return [
       '--quiet',
