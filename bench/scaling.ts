@@ -15,7 +15,7 @@ const SUMMARY = `Trains ResNet-18 on one rank and on several, each with one thre
 It starts mpirun on this host, unless a launcher has started it.`;
 const FLAGS = {
   ranks: flag.integer('the processes to start', 2, 2),
-  batch: flag.integer('the images of each rank', 8, 2),
+  batch: flag.integer('the images of each rank', 16, 2),
   dtype: flag.choice('the precision of the activations', FLOAT_TYPES, 'float32'),
   rounds: flag.integer('the timed steps of each arrangement', 5),
 };

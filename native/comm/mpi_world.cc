@@ -33,6 +33,8 @@ MpiWorld::MpiWorld() {
   int started = 0;
   MPI_Initialized(&started);
   if (started != 0) throw Error(Error::Code::Comm, "something else in this process has already started MPI");
+  // This thread shares its cores with the kernels, and often with other ranks, so Open MPI should not spin on them.
+  setenv("OMPI_MCA_mpi_yield_when_idle", "1", /*replace=*/0);
   int support = 0;
   MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &support);
   MPI_Comm_dup(MPI_COMM_WORLD, &ranks_);

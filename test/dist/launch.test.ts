@@ -66,6 +66,14 @@ describe('starting', () => {
     expect(runAlone(withLibrary(code), variables)).toEqual({ status: 1, output: expect.stringMatching(mention) });
   });
 
+  test('a worker thread cannot join', () => {
+    const code = `
+      import { Worker } from 'node:worker_threads';
+      new Worker("import('halfcore').then((hc) => hc.dist.init())", { eval: true, execArgv: [] });`;
+    const output = expect.stringMatching('only the main thread can join a job');
+    expect(runAlone(withLibrary(code), { PMI_SIZE: '2' })).toEqual({ status: 1, output });
+  });
+
   test('a launcher whose processes MPI does not connect is an error', () => {
     const { status, output } = mpirun(
       { ...PAIR, ranks: 1 },

@@ -31,7 +31,7 @@ export const LARGEST_JOBS = JOBS.filter(({ ranks }) => ranks === JOBS.at(-1).ran
 export function mpirun({ ranks, route }: Job, args: string[], variables = {}) {
   const nccl = route === 'NCCL' ? { HALFCORE_NCCL: standInNccl() } : {};
   const env = { ...process.env, ...LOCAL_MPI, HALFCORE_THREADS: '1', HALFCORE_SIM_DEVICES: '2', ...nccl, ...variables };
-  const options = ['--mca', 'mpi_yield_when_idle', '1', '--timeout', '240', '-n', String(ranks)];
+  const options = ['--timeout', '240', '-n', String(ranks)];
   const run = spawnSync('mpirun', [...options, process.execPath, ...args], { env, encoding: 'utf8', stdio: 'pipe' });
   if (run.error) throw run.error;
   return { status: run.status, output: run.stdout + run.stderr, endedAt: Date.now() };
