@@ -79,7 +79,7 @@ export function checkOptions<T extends object>(
   known: readonly (keyof T & string)[],
 ): Partial<T> {
   if (options === undefined) return noOptions;
-  if (typeof options !== 'object' || options === null || Array.isArray(options) || Tensor.is(options)) {
+  if (typeof options !== 'object' || options === null || Array.isArray(options) || options instanceof Tensor) {
     fail('ARGUMENT', `expected an options object with any of ${known.join(', ')}, got ${describe(options)}`);
   }
   for (const key in options) {

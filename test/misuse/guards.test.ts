@@ -24,6 +24,7 @@ test.each([
   ['ARGUMENT', 'does not fit uint8', () => hc.tensor([256], { dtype: 'uint8' })],
   ['ARGUMENT', 'detached', () => hc.tensor(detached())],
   ['DTYPE', 'Int16Array', () => hc.tensor(Int16Array.of(1))],
+  ['ARGUMENT', 'options object', () => hc.zeros([1], Object.create(hc.Tensor.prototype))],
   ['ARGUMENT', 'zeros()', () => new hc.Tensor([1])],
   ['ARGUMENT', 'expanded', () => hc.ones([1]).expand([2]).assign(hc.arange(0, 2))],
   ['ARGUMENT', 'go together', () => image().batchNorm({ training: true, runningMean: hc.zeros([2]) })],

@@ -46,12 +46,17 @@ for (const row of table) {
       const stored = inputs.map(({ array, dtype }) => toTensor(array, dtype));
       const upstream = outputs.map((output) => toTensor(output.upstream, output.dtype));
       for (const [n, tensor] of stored.entries()) if (inputs[n].wantsGradient) tensor.requiresGrad = true;
-      collectGarbage();
-      const before = hc.memoryStats().liveBytes;
-      const results = call(row.op, args, stored);
-      if (results[0].requiresGrad) results[0].backward(upstream[0]);
-      hc.dispose([results, stored.map((tensor) => tensor.grad)]);
-      expect(hc.memoryStats().liveBytes).toBe(before);
+      const growth = () => {
+        const before = hc.memoryStats().liveBytes;
+        const results = call(row.op, args, stored);
+        if (results[0].requiresGrad) results[0].backward(upstream[0]);
+        hc.dispose([results, stored.map((tensor) => tensor.grad)]);
+        return hc.memoryStats().liveBytes - before;
+      };
+      // Earlier tests' garbage may go meanwhile. Collecting it first is slow, so that is done only then.
+      const grown = growth();
+      if (grown < 0) collectGarbage();
+      expect(grown < 0 ? growth() : grown).toBe(0);
       hc.dispose([stored, upstream]);
     });
 

@@ -101,7 +101,10 @@ export function prepare(row: Row, args: unknown[], dtypes: Dtypes, seed = ''): T
   for (let attempt = 0; attempt < 100; attempt++) {
     const trial = draw(row, args, dtypes, random);
     const upstream = trial.outputs.flatMap((output) => [...output.upstream.data]);
-    const flatResult = () => evaluate(trial).flatMap((array) => [...array.data]);
+    const flatResult = () => {
+      const arrays = evaluate(trial);
+      return arrays.length === 1 ? arrays[0].data.slice() : arrays.flatMap((array) => [...array.data]);
+    };
     const gradients = trial.inputs.map(({ array, wantsGradient }) =>
       wantsGradient ? differentiate(flatResult, array, upstream) : undefined,
     );

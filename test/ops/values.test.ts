@@ -68,7 +68,7 @@ for (const row of table) {
       if (row.autocast !== 'half') check(trials('float32')[0], { around: (run) => hc.amp.autocast('float16', run) });
     });
 
-    const mixable = thrifty.filter((args) => typedInputs(args).length > 1);
+    const mixable = cases.filter((args) => typedInputs(args).length > 1).slice(0, thrifty.length);
     // Each of meshgrid's results comes from one input, so there is nothing to mix.
     if (mixable.length > 0 && row.op !== 'meshgrid') {
       test.each([
@@ -81,7 +81,9 @@ for (const row of table) {
     }
 
     for (const dtype of Object.keys(row.integers ?? {})) {
-      const whole = thrifty.filter((args) => suitsIntegers(args) && typedInputs(args).length > 0);
+      const whole = cases
+        .filter((args) => suitsIntegers(args) && typedInputs(args).length > 0)
+        .slice(0, thrifty.length);
       test(`values in ${dtype}`, () => {
         expect(whole.length).toBeGreaterThan(0);
         for (const args of whole) {

@@ -14,7 +14,7 @@ export interface Gradient {
  * The gradient of `sum(upstream * evaluate())` with respect to `input`, by central differences.
  * `evaluate` must read `input`, which is nudged in place. Returns null at a kink, where differences mean nothing.
  */
-export function differentiate(evaluate: () => number[], input: Nd, upstream: number[]): Gradient | null {
+export function differentiate(evaluate: () => ArrayLike<number>, input: Nd, upstream: number[]): Gradient | null {
   const gradient = { values: new Nd(input.shape), mass: new Nd(input.shape) };
   const centre = evaluate();
   for (const [i, value] of input.data.entries()) {
