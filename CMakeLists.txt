@@ -30,6 +30,7 @@ if(HALFCORE_CUDA)
   # A packed release has no test folder.
   if(EXISTS ${PROJECT_SOURCE_DIR}/test/simulator/CMakeLists.txt)
     add_subdirectory(test/simulator)
+    add_subdirectory(test/cuda)
     add_subdirectory(test/dist/nccl)
   endif()
   add_subdirectory(native/cuda)

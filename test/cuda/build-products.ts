@@ -6,7 +6,8 @@ const OBJECTS = fileURLToPath(
   new URL('../../out/native/cuda/CMakeFiles/halfcore_cuda_objects.dir/kernels', import.meta.url),
 );
 const SOURCES = fileURLToPath(new URL('../../native/cuda/kernels', import.meta.url));
-const REPORT = /entry function '(\S+)' for 'sm_(\w+)'.*?(\d+) bytes stack frame, (\d+) bytes spill stores/gs;
+const REPORT =
+  /entry function '(\S+)' for 'sm_(\w+)'.*?(\d+) bytes stack frame, (\d+) bytes spill stores.*?Used (\d+) registers/gs;
 
 /** For each .cu file: its object, ptxas's log, and what that says of each kernel on each architecture. */
 export function buildProducts() {
@@ -14,11 +15,12 @@ export function buildProducts() {
   return sources.map((source) => {
     const object = join(OBJECTS, `${source}.o`);
     const log = readFileSync(`${object}.ptxas.log`, 'utf8');
-    const kernels = [...log.matchAll(REPORT)].map(([, symbol, architecture, stack, spills]) => ({
+    const kernels = [...log.matchAll(REPORT)].map(([, symbol, architecture, stack, spills, registers]) => ({
       symbol,
       architecture,
       stackBytes: Number(stack),
       spillBytes: Number(spills),
+      registers: Number(registers),
     }));
     return { source, object, log, kernels };
   });

@@ -1,25 +1,12 @@
-import { execFileSync } from 'node:child_process';
-import { mkdtempSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { findNvcc, hasGpuDriver } from '../../scripts/targets.js';
-import { programPath, runProgram } from './simulate.ts';
+import { fileURLToPath } from 'node:url';
+import { describe, expect, test } from 'vitest';
+import { hasGpuDriver } from '../../scripts/targets.js';
+import { runProgram } from './simulate.ts';
 
-let folder: string;
-const faultyRuntime = () => join(folder, 'faulty-runtime.so');
-
-beforeAll(() => {
-  folder = mkdtempSync(join(tmpdir(), 'halfcore-'));
-  const flags = ['-shared', '-std=c++20', '-Xcompiler=-fPIC', '-cudart=none'];
-  execFileSync(findNvcc(), [...flags, programPath('faulty-runtime.cc'), '-o', faultyRuntime()]);
-});
-afterAll(() => rmSync(folder, { recursive: true }));
+const FAULTY_RUNTIME = fileURLToPath(new URL('../../out/sim/faulty_runtime.so', import.meta.url));
 
 const outcomesOf = (scenario: string, settings = {}) =>
-  JSON.parse(
-    runProgram('failures.js', [scenario], { HALFCORE_SIM: 'sm_80', LD_PRELOAD: faultyRuntime(), ...settings }),
-  );
+  JSON.parse(runProgram('failures.js', [scenario], { HALFCORE_SIM: 'sm_80', LD_PRELOAD: FAULTY_RUNTIME, ...settings }));
 const error = (code: string, message: RegExp) => expect.stringMatching(`^HalfcoreError ${code} ${message.source}`);
 
 describe('asking for a GPU says why there is none, and leaves the CPU usable', () => {

@@ -26,6 +26,12 @@ describe('the compiled kernels', () => {
     expect(heavy().flatMap(({ kernels }) => kernels.filter(({ stackBytes }) => stackBytes > 0))).toEqual([]);
   });
 
+  // setmaxnreg hands out what the block was launched with: 56 + 2 * 224 for its three warpgroups.
+  test('start each Hopper product with the registers that its warpgroups share out', () => {
+    const hopper = products.flatMap(({ kernels }) => kernels.filter(({ symbol }) => symbol.includes('gemmWgmma')));
+    expect(hopper.map(({ registers }) => registers)).toEqual(Array(24).fill(168));
+  });
+
   test('draw no note of lost performance from ptxas', () => {
     const notes = products.flatMap(({ log }) =>
       log.split('\n').filter((line) => /Performance Loss|is injected|warning/i.test(line)),

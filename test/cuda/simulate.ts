@@ -17,7 +17,7 @@ export const H100: Card = { profile: 'sm_90', multiprocessors: 132, launchOnly: 
 
 export const blocksOf = (launch): number => launch.grid[0] * launch.grid[1] * launch.grid[2];
 export const isMatrixKernel = (launch): boolean => /gemm(Wgmma|Mma|Simt)/.test(launch.kernel);
-export const programPath = (name: string): string => fileURLToPath(new URL(`programs/${name}`, import.meta.url));
+const programPath = (name: string): string => fileURLToPath(new URL(`programs/${name}`, import.meta.url));
 
 /** Runs a file of programs/ in a process of its own, with no setting of halfcore's but those given. */
 export function runProgram(program: string, args: string[], settings: Record<string, string | undefined>): string {

@@ -100,6 +100,12 @@ for (const { x, w, dtypes = ['float16'], ...options } of CONVOLUTIONS) {
     return [result, hc.stack([runningMean, runningVar.sqrt()], 0)];
   });
 }
+add('batch norm of more channels than a block takes, in few rows and in many', false, ({ reals }) =>
+  [30, 600].flatMap((rows) => {
+    const forward = (x, residual) => hc.batchNorm(x, { training: true, activation: 'relu', residual });
+    return withGradients([reals([rows, 296], 'float16'), reals([rows, 296], 'float16')], forward, reals);
+  }),
+);
 add('statistics from more tiles than one block can merge', false, ({ image, device }) => {
   const [runningMean, runningVar] = [hc.zeros([8], { device }), hc.ones([8], { device })];
   const norm = { runningMean, runningVar, training: true, momentum: 1 };

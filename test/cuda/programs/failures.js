@@ -6,7 +6,7 @@ const on = { device: 'cuda' };
 const sumOfThreeTwos = () => hc.ones([3], on).mul(2).sum().item();
 const indices = (...values) => hc.tensor(values, { ...on, dtype: 'int32' });
 
-/** Sets one of faulty-runtime.cc's variables for the length of `work`. */
+/** Sets one of faulty_runtime.cc's variables for the length of `work`. */
 function withFault(variable, value, work) {
   process.env[variable] = value;
   try {

@@ -22,8 +22,7 @@ struct RowTiling {
   int parts, steps;
 
   RowTiling(const DeviceTraits& device, int64_t rowCount, int64_t channelCount)
-      : rows(rowCount), channels(channelCount), octets(ceilDiv(channels, kOctet), kWarpSize) {
-    constexpr int kFewestRows = 64;   // Fewer would not pay for the block's vectors and partial sums.
+      : rows(rowCount), channels(channelCount), octets(tileOctets(device, rows, channels)) {
     constexpr int kMostSteps = 1024;  // Keeps each running sum short.
     const int64_t resident = device.multiprocessors * kNormBlocksPerMultiprocessor / octets.blocksAcross.divisor();
     const int64_t useful = ceilDiv(rows, std::max(kFewestRows, 4 * octets.height));
@@ -32,6 +31,17 @@ struct RowTiling {
   }
 
   LaunchShape grid() const { return octets.grid(parts); }
+
+ private:
+  static constexpr int kFewestRows = 128;  // Fewer would not pay for the block's vectors and partial sums.
+
+  // A warp's width of octets fills whole sectors of the mask. Half that gives a short table twice the blocks.
+  static ColumnTiling tileOctets(const DeviceTraits& device, int64_t rows, int64_t channels) {
+    const ColumnTiling wide(ceilDiv(channels, kOctet), kWarpSize);
+    const bool fillsChip =
+        wide.grid(rows / kFewestRows).blocks >= device.multiprocessors * kNormBlocksPerMultiprocessor;
+    return fillsChip ? wide : ColumnTiling(wide.columns, kWarpSize / 2);
+  }
 };
 
 // Every operand has one 16-bit dtype, and its rows are whole octets.
