@@ -5,7 +5,7 @@ import { availableParallelism } from 'node:os';
 import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import { attempt, packageProgram, root } from './commands.js';
-import { installPackages } from './targets.js';
+import { findNvcc, installPackages } from './targets.js';
 
 /** @param {string[]} patterns */
 function listFiles(patterns) {
@@ -23,7 +23,12 @@ function tidyCommands() {
     '-DNAPI_CPP_EXCEPTIONS',
     '-DHALFCORE_BUILD_ID="id"',
   ];
-  const headers = [join(dirname(dirname(process.execPath)), 'include/node'), 'node_modules/node-addon-api'];
+  const beside = (program = '', path = '') => join(dirname(program), '..', path);
+  const headers = [
+    beside(process.execPath, 'include/node'),
+    beside(findNvcc(), 'include'),
+    'node_modules/node-addon-api',
+  ];
   const flags = [...addonFlags, ...headers.flatMap((folder) => ['-isystem', folder])];
   /** @type {{ file: string }[]} */
   const database = JSON.parse(readFileSync(join(root, 'out/compile_commands.json'), 'utf8'));
