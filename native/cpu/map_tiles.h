@@ -5,7 +5,7 @@
 
 namespace halfcore {
 
-constexpr int64_t kMapTileElements = 1024;
+constexpr int64_t kMapTileElements = 2048;
 
 // One operand's part of a tile. Strides are in elements.
 struct TileView {

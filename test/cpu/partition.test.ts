@@ -1,4 +1,4 @@
-// The rest of the suite runs on this machine's few threads. How a kernel cuts up its work depends on their number.
+// How a kernel cuts up its work depends on the sizes and the threads, of which the rest of the suite has few.
 import * as hc from 'halfcore';
 import { afterAll, expect, test } from 'vitest';
 import { threadCount } from '#diagnostics';
@@ -50,4 +50,20 @@ test.each([[[4099, 37]], [[131, 2100]]])('batch norm of %j differs between threa
     for (const [n, result] of results.entries())
       expect(relativeError(result.data(), single[n].data())).toBeLessThan(1e-6);
   }
+});
+
+test.each(['float16', 'float32'])('batch norm in %s gives the same bits when it writes past the caches', (dtype) => {
+  const statistics = { runningMean: hc.randn([96]), runningVar: hc.rand([96]).add(1), activation: 'relu' };
+  const run = (x, residual, upstream) => {
+    const inputs = [leaf(x), leaf(residual)];
+    const y = hc.batchNorm(inputs[0], { ...statistics, residual: inputs[1] });
+    y.backward(upstream);
+    return [y, inputs[0].grad, inputs[1].grad];
+  };
+  hc.scope(() => {
+    hc.setNumThreads(3);
+    const small = [0, 1, 2].map(() => hc.randn([61, 96], { dtype }));
+    const large = run(...small.map((tensor) => tensor.tile([1000, 1])));
+    for (const [n, result] of run(...small).entries()) expectSameBits(large[n], result.tile([1000, 1]));
+  });
 });

@@ -4,20 +4,29 @@
 #include "math/convert.h"
 #include "math/elementwise.h"
 
-// A map gathers a tile of each input as dense float32, applies the formula to whole vectors, and scatters the result.
-// So each formula is compiled once, whatever the dtypes and strides.
+// A map applies its formula to dense floats of any dtype. Any other operand goes through a tile of dense float32. So
+// each formula is compiled once, whatever the dtypes and strides.
 namespace halfcore::HC_ISA {
 namespace {
 
-using FormulaLoop = void (*)(const float* const* inputs, float* out, int64_t count, Coefficients k);
+// So many vectors share the branches on dtypes, and hide each other's latency.
+constexpr int kVectors = 4;
+constexpr int64_t kGroup = kVectors * kLanes;
+
+using FormulaLoop = void (*)(const Array* inputs, Array out, int64_t count, Coefficients k);
 
 template <math::Formula kFormula>
-void applyFormula(const float* const* inputs, float* out, int64_t count, Coefficients k) {
+void applyFormula(const Array* inputs, Array out, int64_t count, Coefficients k) {
   using Formula = math::FormulaOf<kFormula>;
-  const float* a = inputs[0];
-  const float* b = inputs[Formula::kArity > 1 ? 1 : 0];
-  const float* c = inputs[Formula::kArity > 2 ? 2 : 0];
-  for (int64_t i = 0; i < count; i += kLanes) store(out + i, Formula::apply(load(a + i), load(b + i), load(c + i), k));
+  const Array operands[] = {inputs[0], inputs[1], inputs[2]};
+  for (int64_t i = 0; i < count; i += kGroup) {
+    Vec x[kMaxMapInputs][kVectors] = {};
+    HC_UNROLL
+    for (int input = 0; input < Formula::kArity; ++input) loadSeveral(operands[input], i, x[input]);
+    HC_UNROLL
+    for (int v = 0; v < kVectors; ++v) x[0][v] = Formula::apply(x[0][v], x[1][v], x[2][v], k);
+    storeSeveral(out, i, x[0]);
+  }
 }
 
 constexpr FormulaLoop kFormulaLoops[] = {
@@ -47,7 +56,9 @@ void loadTransposed(const TileView view, int64_t rows, int64_t columns, float* v
       }
       transpose(block);
       for (int64_t i = 0; i < least(kLanes, rows - row); ++i) {
-        store(values + (row + i) * columns + column, block[i], partOf(columns - column));
+        // What a short row's whole vector spills, the next row overwrites.
+        const Part part = partOf(columns < kLanes ? kLanes : columns - column);
+        store(values + (row + i) * columns + column, block[i], part);
       }
     }
   }
@@ -62,6 +73,13 @@ void loadRow(const TileView view, int64_t start, int64_t count, float* values) {
     for (int64_t i = 0; i < count; i += kLanes) {
       store(values + i, loadAny(view.data, DType::UInt8, start + i, partOf(count - i)), partOf(count - i));
     }
+  } else if (view.dtype == DType::Float32) {
+    for (int64_t i = 0; i < count; ++i) values[i] = static_cast<const float*>(view.data)[start + i * view.columnStride];
+  } else if (isHalf(view.dtype)) {
+    uint16_t halves[kMapTileElements];
+    for (int64_t i = 0; i < count; ++i)
+      halves[i] = static_cast<const uint16_t*>(view.data)[start + i * view.columnStride];
+    convert({halves, view.dtype}, {values, DType::Float32}, count);
   } else {
     for (int64_t i = 0; i < count; ++i)
       values[i] = math::loadFloat(view.data, view.dtype, start + i * view.columnStride);
@@ -88,13 +106,13 @@ bool isOneRow(const MapTile& tile, const TileView& view) {
 
 // Whether the formula can work on the operand's own memory.
 bool isReady(const MapTile& tile, const TileView& view) {
-  return view.dtype == DType::Float32 && view.columnStride == 1 && isOneRow(tile, view) &&
-         tile.rows * tile.columns % kLanes == 0;
+  return isFloat(view.dtype) && view.columnStride == 1 && isOneRow(tile, view) &&
+         tile.rows * tile.columns % kGroup == 0;
 }
 
 void loadTile(const MapTile& tile, const TileView& view, float* values) {
   const int64_t count = tile.rows * tile.columns;
-  store(values + (count - 1) / kLanes * kLanes, 0.0f);  // The formula also sees the lanes past the end.
+  fill(values + (count - 1) / kGroup * kGroup, kGroup, 0.0f);  // The formula also sees the lanes past the end.
   if (isOneRow(tile, view)) return loadRow(view, 0, count, values);
   const bool isTransposed = view.rowStride == 1 && view.columnStride != 0 && view.columnStride != 1;
   if (isTransposed && (isFloat(view.dtype) || isByte(view.dtype))) {
@@ -113,36 +131,43 @@ void storeTile(const MapTile& tile, const float* values) {
 }
 
 void mapTiles(const MapParams& params, const MapTiles& tiles, int64_t begin, int64_t end) {
-  alignas(kCacheLine) float gathered[kMaxMapInputs][kMapTileElements];
+  alignas(kCacheLine) float gathered[kMaxMapInputs][kMapTileElements + 16];
   alignas(kCacheLine) float results[kMapTileElements];
   for (int input = 0; input < params.arity; ++input) {
     if (params.inputs[input].view.data != nullptr) continue;
     // A lone constant is being stored, not computed with, and so rounds straight to the output's dtype.
     const double constant = params.inputs[input].constant;
     const bool isStored = static_cast<math::Formula>(params.formula) == math::Formula::copy && isHalf(params.out.dtype);
-    fill(gathered[input], roundUp(tiles.elementsEach, kLanes),
+    fill(gathered[input], roundUp(tiles.elementsEach, kGroup),
          isStored ? math::narrowToOdd(constant) : static_cast<float>(constant));
   }
+  // What `gathered` holds. A broadcast input shows many tiles in a row the same elements.
+  struct {
+    const void* data;
+    int64_t rows, columns;
+  } held[kMaxMapInputs] = {};
   for (int64_t index = begin; index < end; ++index) {
     const MapTile tile = tiles[index];
-    const float* inputs[kMaxMapInputs] = {gathered[0], gathered[1], gathered[2]};
+    Array inputs[kMaxMapInputs] = {};
     for (int input = 0; input < params.arity; ++input) {
       const TileView& view = tile.inputs[input];
-      if (view.data == nullptr) continue;
-      if (isReady(tile, view)) {
-        inputs[input] = static_cast<const float*>(view.data);
-      } else {
-        loadTile(tile, view, gathered[input]);
-      }
+      auto& last = held[input];
+      const bool isDirect = view.data != nullptr && isReady(tile, view);
+      inputs[input] = isDirect ? Array{view.data, view.dtype} : Array{gathered[input], DType::Float32};
+      if (isDirect || view.data == nullptr) continue;
+      if (last.data == view.data && last.rows == tile.rows && last.columns == tile.columns) continue;
+      loadTile(tile, view, gathered[input]);
+      last = {view.data, tile.rows, tile.columns};
     }
-    const bool writesInPlace = isReady(tile, tile.out);
-    if (static_cast<math::Formula>(params.formula) == math::Formula::copy && !writesInPlace) {
-      storeTile(tile, inputs[0]);
-      continue;
+    const int64_t count = tile.rows * tile.columns;
+    if (isReady(tile, tile.out)) {
+      kFormulaLoops[params.formula](inputs, {tile.out.data, tile.out.dtype}, count, params.coefficients);
+    } else if (static_cast<math::Formula>(params.formula) == math::Formula::copy && inputs[0].dtype == DType::Float32) {
+      storeTile(tile, static_cast<const float*>(inputs[0].data));
+    } else {
+      kFormulaLoops[params.formula](inputs, {results, DType::Float32}, count, params.coefficients);
+      storeTile(tile, results);
     }
-    kFormulaLoops[params.formula](inputs, writesInPlace ? static_cast<float*>(tile.out.data) : results,
-                                  tile.rows * tile.columns, params.coefficients);
-    if (!writesInPlace) storeTile(tile, results);
   }
 }
 

@@ -52,7 +52,7 @@ struct Job {
 };
 
 // Several vectors of channels share the work of finding each tap, and hide each other's latency.
-constexpr int kVectors = kRegisters / 8;
+constexpr int kVectors = 4;
 
 template <int kCount>
 struct Channels {
@@ -70,7 +70,7 @@ HC_INLINE void forChannels(int64_t channels, const Body& body) {
 }
 
 template <int kCount>
-HC_INLINE void maxPixel(const Job& job, DType dtype, int64_t image, int row, int column, Channels<kCount> channels) {
+HC_INLINE void maxPixel(const Job& job, int64_t image, int row, int column, Channels<kCount> channels) {
   const ResampleParams& params = job.params;
   const Taps rows = job.rowTaps[row];
   const Taps columns = job.columnTaps[column];
@@ -81,71 +81,83 @@ HC_INLINE void maxPixel(const Job& job, DType dtype, int64_t image, int row, int
   for (int y = rows.begin; y < rows.end; ++y) {
     for (int x = columns.begin; x < columns.end; ++x) {
       const Words code = allWords(job.codeOf(rows, columns, y, x));
+      Vec values[kCount];
+      loadSeveral(params.x, job.inputAt(image, y, x) + channels.first, values, channels.part);
       HC_UNROLL
       for (int v = 0; v < kCount; ++v) {
-        const Vec value = load(params.x.data, dtype, job.inputAt(image, y, x) + channels.of(v), channels.part);
-        const Mask holds = value <= best[v] || math::isNan(best[v]);
-        best[v] = select(holds, best[v], value);
+        const Mask holds = values[v] <= best[v] || math::isNan(best[v]);
+        best[v] = select(holds, best[v], values[v]);
         winner[v] = select(holds, winner[v], code);
       }
     }
   }
+  const int64_t start = job.outputAt(image, row, column);
+  storeSeveral(params.y, start + channels.first, best, channels.part);
+  if (params.winners.data == nullptr) return;
   HC_UNROLL
   for (int v = 0; v < kCount; ++v) {
-    const int64_t index = job.outputAt(image, row, column) + channels.of(v);
-    store(params.y.data, dtype, index, best[v], channels.part);
-    if (params.winners.data == nullptr) continue;
-    void* at = advance(params.winners, index).data;
+    void* at = advance(params.winners, start + channels.of(v)).data;
     params.winners.dtype == DType::UInt8 ? storeBytes(at, winner[v], channels.part)
                                          : storeWords(at, winner[v], channels.part);
   }
 }
 
-// Writes the sum of term(y, x, channel) over a rectangle, row by row.
+// Writes the sum of the vectors that termsAt(y, x, vectors) fills in, over a rectangle, row by row.
 template <int kCount, class Term>
 HC_INLINE void storeSum(Array out, int64_t index, OutputRange rows, OutputRange columns, Channels<kCount> channels,
-                        const Term& term) {
+                        const Term& termsAt) {
   Vec total[kCount] = {};
   for (int y = rows.begin; y < rows.end; ++y) {
     Vec sum[kCount] = {};
     for (int x = columns.begin; x < columns.end; ++x) {
+      Vec terms[kCount];
+      termsAt(y, x, terms);
       HC_UNROLL
-      for (int v = 0; v < kCount; ++v) sum[v] = sum[v] + term(y, x, channels.of(v));
+      for (int v = 0; v < kCount; ++v) sum[v] = sum[v] + terms[v];
     }
     HC_UNROLL
     for (int v = 0; v < kCount; ++v) total[v] = total[v] + sum[v];
   }
-  HC_UNROLL
-  for (int v = 0; v < kCount; ++v) store(out, index + channels.of(v), total[v], channels.part);
+  storeSeveral(out, index + channels.first, total, channels.part);
 }
 
 template <bool kIsMax, int kCount>
 HC_INLINE void forwardPixel(const Job& job, int64_t image, int row, int column, Channels<kCount> channels) {
   const ResampleParams& params = job.params;
-  if (kIsMax) return maxPixel(job, params.x.dtype, image, row, column, channels);
+  if (kIsMax) return maxPixel(job, image, row, column, channels);
   const Taps rows = job.rowTaps[row];
   const Taps columns = job.columnTaps[column];
   storeSum(params.y, job.outputAt(image, row, column), {rows.begin, rows.end}, {columns.begin, columns.end}, channels,
-           [&](int y, int x, int64_t channel) HC_LAMBDA {
-             return rows.weight(y) * columns.weight(x) *
-                    load(params.x, job.inputAt(image, y, x) + channel, channels.part);
+           [&](int y, int x, Vec(&terms)[kCount]) HC_LAMBDA {
+             loadSeveral(params.x, job.inputAt(image, y, x) + channels.first, terms, channels.part);
+             HC_UNROLL
+             for (Vec& term : terms) term = rows.weight(y) * columns.weight(x) * term;
            });
 }
 
 template <bool kIsMax, int kCount>
 HC_INLINE void backwardPixel(const Job& job, int64_t image, int row, int column, Channels<kCount> channels) {
   const ResampleParams& params = job.params;
-  const auto term = [&](int y, int x, int64_t channel) HC_LAMBDA {
-    const int64_t index = job.outputAt(image, y, x) + channel;
-    const Vec gradient = load(params.y, index, channels.part);
-    if (!kIsMax) return job.rowTaps[y].weight(row) * job.columnTaps[x].weight(column) * gradient;
-    const Words winner = params.winners.dtype == DType::UInt8
-                             ? loadBytes(static_cast<const uint8_t*>(params.winners.data) + index, channels.part)
-                             : loadWords(static_cast<const int32_t*>(params.winners.data) + index, channels.part);
-    return select(isEqual(winner, allWords(job.codeOf(job.rowTaps[y], job.columnTaps[x], row, column))), gradient,
-                  0.0f);
+  const auto termsAt = [&](int y, int x, Vec(&terms)[kCount]) HC_LAMBDA {
+    const int64_t start = job.outputAt(image, y, x);
+    loadSeveral(params.y, start + channels.first, terms, channels.part);
+    const float weight = job.rowTaps[y].weight(row) * job.columnTaps[x].weight(column);
+    const Words code = allWords(job.codeOf(job.rowTaps[y], job.columnTaps[x], row, column));
+    HC_UNROLL
+    for (int v = 0; v < kCount; ++v) {
+      if (!kIsMax) {
+        terms[v] = weight * terms[v];
+        continue;
+      }
+      const int64_t index = start + channels.of(v);
+      const Words winner = params.winners.dtype == DType::UInt8
+                               ? loadBytes(static_cast<const uint8_t*>(params.winners.data) + index, channels.part)
+                               : loadWords(static_cast<const int32_t*>(params.winners.data) + index, channels.part);
+      terms[v] = select(isEqual(winner, code), terms[v], 0.0f);
+    }
   };
-  storeSum(params.x, job.inputAt(image, row, column), job.rowReaders[row], job.columnReaders[column], channels, term);
+  storeSum(params.x, job.inputAt(image, row, column), job.rowReaders[row], job.columnReaders[column], channels,
+           termsAt);
 }
 
 template <bool kIsBackward, bool kIsMax>

@@ -9,9 +9,12 @@ namespace {
 using Kind = SoftmaxParams::Kind;
 
 constexpr int64_t kStepsInBlock = 64;
+// Lines of up to so many steps keep their exponentials between passes.
+constexpr int64_t kKeptSteps = 4096 / kLanes;
 
 // One vector's worth of a walk along lines.
 struct Step {
+  int64_t number;
   int64_t index;
   int64_t lanes;
   Words positions;  // Along the line.
@@ -26,9 +29,9 @@ struct Walk {
   HC_INLINE int64_t steps() const { return kIsRow ? divideUp(length, kLanes) : length; }
 
   HC_INLINE Step at(int64_t step) const {
-    if (!kIsRow) return {start + step * stride, lines, allWords(step)};
+    if (!kIsRow) return {step, start + step * stride, lines, allWords(step)};
     const int64_t first = step * kLanes;
-    return {start + first, least(kLanes, length - first), laneNumbers() + static_cast<uint32_t>(first)};
+    return {step, start + first, least(kLanes, length - first), laneNumbers() + static_cast<uint32_t>(first)};
   }
 
   // Gives each line's result in all of its lanes.
@@ -39,7 +42,8 @@ struct Walk {
       Vec block = neutral;
       for (int64_t number = first; number < least(first + kStepsInBlock, steps()); ++number) {
         const Step step = at(number);
-        block = combine(block, kIsRow ? select(firstLanes(step.lanes), term(step), neutral) : term(step));
+        const Vec value = term(step);
+        block = combine(block, kIsRow && step.lanes < kLanes ? select(firstLanes(step.lanes), value, neutral) : value);
       }
       total = combine(total, block);
     }
@@ -60,10 +64,13 @@ struct Walk {
   }
 };
 
-HC_INLINE Vec read(Array array, const Step& step) { return load(array, step.index, Part(step.lanes)); }
+HC_INLINE Vec read(Array array, const Step& step) {
+  return step.lanes == kLanes ? load(array, step.index) : load(array, step.index, Part(step.lanes));
+}
 
-template <bool kIsRow>
-void crossEntropy(const SoftmaxParams& params, const Walk<kIsRow>& walk, Vec top, Vec total) {
+template <bool kIsRow, class Raised>
+HC_INLINE void crossEntropy(const SoftmaxParams& params, const Walk<kIsRow>& walk, Vec top, Vec total,
+                            const Raised& raised) {
   constexpr uint32_t kIgnored = UINT32_MAX;
   Words labels = allWords(kIgnored);
   Vec picked = 0.0f;
@@ -88,7 +95,7 @@ void crossEntropy(const SoftmaxParams& params, const Walk<kIsRow>& walk, Vec top
   const Vec gradient = kIsRow ? Vec(upstream.lanes[0]) : upstream;
   walk.write(params.out, [&](const Step& step) HC_LAMBDA {
     const Vec target = select(isEqual(step.positions, labels), 1.0f - params.smoothing + share, Vec(share));
-    return select(isIgnored, 0.0f, gradient * (exp(read(params.x, step) - top) / total - target));
+    return select(isIgnored, 0.0f, gradient * (raised(step) / total - target));
   });
 }
 
@@ -98,14 +105,17 @@ void softmaxLines(const SoftmaxParams params, const Walk<kIsRow> walk) {
   const auto g = [&](const Step& step) HC_LAMBDA { return read(params.gradient, step); };
   // A NaN that this maximum misses still reaches the total.
   const Vec top = walk.fold(-kInfinity, x, [](Vec a, Vec b) HC_LAMBDA { return max(a, b); });
-  const auto raised = [&](const Step& step) HC_LAMBDA { return exp(x(step) - top); };
-  const Vec total = walk.sum(raised);
+  Vec kept[kKeptSteps];
+  const Vec total =
+      walk.sum([&](const Step& step) HC_LAMBDA { return kept[step.number % kKeptSteps] = exp(x(step) - top); });
+  const bool keeps = walk.steps() <= kKeptSteps;
+  const auto raised = [&](const Step& step) HC_LAMBDA { return keeps ? kept[step.number] : exp(x(step) - top); };
   const bool isLog = params.kind == Kind::LogSoftmax;
 
   if (params.kind == Kind::CrossEntropy) {
-    crossEntropy(params, walk, top, total);
+    crossEntropy(params, walk, top, total, raised);
   } else if (params.gradient.data == nullptr) {
-    const Vec logTotal = log(total);
+    const Vec logTotal = isLog ? log(total) : 0.0f;
     walk.write(params.out,
                [&](const Step& step) HC_LAMBDA { return isLog ? (x(step) - top) - logTotal : raised(step) / total; });
   } else {

@@ -73,14 +73,24 @@ bool rescalePiece(float* data, int64_t count, float factor) {
 
 // In float64, where no square of a float32 overflows or vanishes.
 double sumOfSquares(const float* data, int64_t count) {
-  using Doubles = double __attribute__((vector_size(2 * sizeof(Floats))));
-  Doubles sums = {};
-  forEachVector(count, [&](int64_t i, auto lanes) HC_LAMBDA {
-    const Doubles wide = __builtin_convertvector(load(data + i, lanes).lanes, Doubles);
-    sums += wide * wide;
-  });
+  // Short enough for a register.
+  constexpr int kHalf = kLanes / 2;
+  using HalfFloats = float __attribute__((vector_size(sizeof(Floats) / 2)));
+  using Doubles = double __attribute__((vector_size(sizeof(Floats))));
+  Doubles sums[4] = {};
+  int64_t i = 0;
+  for (; i + 4 * kHalf <= count; i += 4 * kHalf) {
+    HC_UNROLL
+    for (int64_t v = 0; v < 4; ++v) {
+      HalfFloats narrow;
+      __builtin_memcpy(&narrow, data + i + v * kHalf, sizeof narrow);
+      const Doubles wide = __builtin_convertvector(narrow, Doubles);
+      sums[v] += wide * wide;
+    }
+  }
   double total = 0;
-  for (int lane = 0; lane < kLanes; ++lane) total += sums[lane];
+  for (; i < count; ++i) total += double{data[i]} * data[i];
+  for (int lane = 0; lane < kHalf; ++lane) total += (sums[0][lane] + sums[1][lane]) + (sums[2][lane] + sums[3][lane]);
   return total;
 }
 

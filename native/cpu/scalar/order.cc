@@ -20,11 +20,21 @@ void insertionSort(SortItem* items, int64_t count) {
   }
 }
 
+// Counts the truths so far, which is how `nonzero` finds its places.
+void countLine(const uint8_t* in, int32_t* out, int64_t length) {
+  uint32_t count = 0;
+  for (int64_t i = 0; i < length; ++i) out[i] = static_cast<int32_t>(count += in[i]);
+}
+
 // Floats are summed in float64, which keeps a long running sum as exact as a blocked one.
 template <class Sum>
 void scanLines(const ScanParams& params, int64_t start, int64_t width) {
   const Array in = params.in;
   const Array out = params.out;
+  if (params.lines.inner == 1 && in.dtype == DType::Bool) {
+    return countLine(static_cast<const uint8_t*>(in.data) + start, static_cast<int32_t*>(out.data) + start,
+                     params.lines.length);
+  }
   Sum sums[kLinesAtOnce] = {};
   for (int64_t step = 0; step < params.lines.length; ++step, start += params.lines.inner) {
     for (int64_t line = 0; line < width; ++line) {

@@ -81,6 +81,10 @@ HC_INLINE Shorts shorten(Words words) {
 HC_INLINE Floats widenFloat16(Shorts shorts) { return _mm256_cvtph_ps(shorts); }
 HC_INLINE Shorts narrowFloat16(Floats x) { return _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT); }
 
+HC_INLINE void streamWords(void* at, Words words) { _mm256_stream_si256(static_cast<__m256i*>(at), __m256i(words)); }
+HC_INLINE void streamShorts(void* at, Shorts shorts) { _mm_stream_si128(static_cast<__m128i*>(at), shorts); }
+HC_INLINE void finishStreams() { _mm_sfence(); }
+
 HC_INLINE Words loadBytes(const void* at, Part part) {
   if (part.count == kLanes) return Words(_mm256_cvtepu8_epi32(_mm_loadl_epi64(static_cast<const __m128i*>(at))));
   Words words{};

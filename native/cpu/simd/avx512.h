@@ -71,6 +71,10 @@ HC_INLINE Shorts roundToHighHalves(Floats x) {
   return _mm512_castsi512_si256(_mm512_permutexvar_epi16(__m512i(oddShorts), rounded));
 }
 
+HC_INLINE void streamWords(void* at, Words words) { _mm512_stream_si512(static_cast<__m512i*>(at), __m512i(words)); }
+HC_INLINE void streamShorts(void* at, Shorts shorts) { _mm256_stream_si256(static_cast<__m256i*>(at), shorts); }
+HC_INLINE void finishStreams() { _mm_sfence(); }
+
 HC_INLINE Words loadBytes(const void* at, Part part) {
   return Words(_mm512_cvtepu8_epi32(_mm_maskz_loadu_epi8(part.lanes, at)));
 }

@@ -91,6 +91,9 @@ HC_INLINE Shorts loadShorts(const void* at, Part part) { return loadLanes<Shorts
 HC_INLINE Shorts loadShorts(const void* at, Whole) { return loadLanes<Shorts, uint16_t>(at, kLanes); }
 HC_INLINE void storeShorts(void* at, Shorts shorts, Part part) { storeLanes<uint16_t>(at, shorts, part.count); }
 HC_INLINE void storeShorts(void* at, Shorts shorts, Whole) { storeLanes<uint16_t>(at, shorts, kLanes); }
+HC_INLINE void streamWords(void* at, Words words) { storeWords(at, words, Whole{}); }
+HC_INLINE void streamShorts(void* at, Shorts shorts) { storeShorts(at, shorts, Whole{}); }
+HC_INLINE void finishStreams() {}
 HC_INLINE Words loadBytes(const void* at, Part part) { return loadLanes<Words, uint8_t>(at, part.count); }
 HC_INLINE void storeBytes(void* at, Words words, Part part) { storeLanes<uint8_t>(at, words, part.count); }
 HC_INLINE Words extend(Shorts shorts) { return __builtin_convertvector(shorts, Words); }

@@ -63,6 +63,24 @@ HC_INLINE void store(Array array, int64_t index, Vec x, Lanes lanes = {}) {
   store(array.data, array.dtype, index, x, lanes);
 }
 
+// Neighbouring vectors, for one branch on the dtype.
+
+template <int kCount, class Lanes = Whole>
+HC_INLINE void loadSeveral(Array array, int64_t index, Vec (&x)[kCount], Lanes lanes = {}) {
+  withFloatType(array.dtype, [&](auto dtype) HC_LAMBDA {
+    HC_UNROLL
+    for (int v = 0; v < kCount; ++v) x[v] = load(array.data, dtype, index + v * kLanes, lanes);
+  });
+}
+
+template <int kCount, class Lanes = Whole>
+HC_INLINE void storeSeveral(Array array, int64_t index, const Vec (&x)[kCount], Lanes lanes = {}) {
+  withFloatType(array.dtype, [&](auto dtype) HC_LAMBDA {
+    HC_UNROLL
+    for (int v = 0; v < kCount; ++v) store(array.data, dtype, index + v * kLanes, x[v], lanes);
+  });
+}
+
 HC_INLINE Array advance(Array array, int64_t elements) {
   return {static_cast<char*>(array.data) + elements * sizeOf(array.dtype), array.dtype};
 }

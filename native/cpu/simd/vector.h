@@ -10,6 +10,7 @@
 //   larger(a, b), smaller(a, b)    b if either is NaN
 //   multiplyAdd                    fused where the hardware can
 //   shorten, storeBytes            of words that fit
+//   streamWords, streamShorts      aligned stores past the caches, which other threads see after finishStreams
 #if defined(HC_AVX512)
 #define HC_ISA avx512
 #include "cpu/simd/avx512.h"

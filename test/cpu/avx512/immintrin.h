@@ -132,6 +132,13 @@ inline __m512i _mm512_loadu_si512(const void* at) { return laneOf<__m512i>(*stat
 inline __m256i _mm256_loadu_si256(const void* at) { return laneOf<__m256i>(*static_cast<const char*>(at), 0); }
 inline void _mm512_storeu_si512(void* at, __m512i x) { __builtin_memcpy(at, &x, sizeof x); }
 inline void _mm256_storeu_si256(void* at, __m256i x) { __builtin_memcpy(at, &x, sizeof x); }
+inline void _mm512_stream_si512(void* at, __m512i x) {
+  reinterpret_cast<uintptr_t>(at) % sizeof x == 0 ? _mm512_storeu_si512(at, x) : __builtin_trap();
+}
+inline void _mm256_stream_si256(void* at, __m256i x) {
+  reinterpret_cast<uintptr_t>(at) % sizeof x == 0 ? _mm256_storeu_si256(at, x) : __builtin_trap();
+}
+inline void _mm_sfence() {}
 inline __m512i _mm512_maskz_loadu_epi32(__mmask16 k, const void* at) { return loadMasked<__m512i, uint32_t>(k, at); }
 inline __m512i _mm512_maskz_loadu_epi16(__mmask32 k, const void* at) { return loadMasked<__m512i, uint16_t>(k, at); }
 inline __m256i _mm256_maskz_loadu_epi16(__mmask16 k, const void* at) { return loadMasked<__m256i, uint16_t>(k, at); }

@@ -94,10 +94,12 @@ class Windows {
   int64_t image_, row_, column_;
 };
 
+// Stores whole vectors. The zeros past a piece's end fall where a later piece or step goes, or in the panel's spare
+// line.
 template <class E>
 HC_INLINE void copyPiece(const char* first, const char* second, float* to, int64_t length) {
   const auto copy = [&](int64_t i, auto lanes) HC_LAMBDA {
-    store(to + i, E::across(first + i * E::kElementBytes, second + i * E::kElementBytes, lanes), lanes);
+    store(to + i, E::across(first + i * E::kElementBytes, second + i * E::kElementBytes, lanes));
   };
   if (length != kPanelWidth) return forEachVector(length, copy);
   HC_UNROLL

@@ -95,6 +95,9 @@ template <DType kDType, Form kForm>
 void differentiateBlock(const NormBackwardParams params, const NormBlocks::Block block) {
   const Normaliser normaliser(params, block);
   const bool centers = kForm != Form::Any || (params.training && params.gradX.data != nullptr);
+  const int64_t tensors = params.gradResidual.data != nullptr ? 4 : 3;
+  const ResultWriter gradX(typed<kDType, kForm>(params.gradX), params.rows, params.channels, tensors);
+  const ResultWriter gradResidual(typed<kDType, kForm>(params.gradResidual), params.rows, params.channels, tensors);
   PerChannel offset, tilt;
   for (int64_t c = 0; centers && c < block.channels; c += kLanes) {
     const Part part = partOf(block.channels - c);
@@ -105,13 +108,19 @@ void differentiateBlock(const NormBackwardParams params, const NormBlocks::Block
   }
   for (int64_t number = 0; number < block.rows; ++number) {
     const Row<kDType, kForm> row(params, block, block.firstRow + number);
+    // Two streams that take turns are slower than none, so then each has the row to itself.
+    const bool isApart = isPresent<kForm>(params.gradResidual.data) && gradResidual.streams();
+    if (isApart) {
+      forEachVector(block.channels, [&](int64_t c, auto lanes) HC_LAMBDA {
+        gradResidual.write(row.start + c, row.g(normaliser, c, lanes), lanes);
+      });
+    }
     forEachVector(block.channels, [&](int64_t c, auto lanes) HC_LAMBDA {
       Vec g = row.g(normaliser, c, lanes);
-      if (isPresent<kForm>(params.gradResidual.data))
-        store(typed<kDType, kForm>(params.gradResidual), row.start + c, g, lanes);
+      if (isPresent<kForm>(params.gradResidual.data) && !isApart) gradResidual.write(row.start + c, g, lanes);
       if (centers) g = g - fma(row.x(c, lanes) - normaliser.mean[c], tilt[c], offset[c]);
       if (kForm != Form::Any || params.gradX.data != nullptr)
-        store(typed<kDType, kForm>(params.gradX), row.start + c, g * normaliser.scale[c], lanes);
+        gradX.write(row.start + c, g * normaliser.scale[c], lanes);
     });
   }
 }

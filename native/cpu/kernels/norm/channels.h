@@ -65,6 +65,35 @@ HC_INLINE Array typed(Array array) {
   return {array.data, kForm == Form::Any ? array.dtype : kDType};
 }
 
+// Writes a result of [rows, channels]. When a pass touches more than the caches hold, it writes past them, which saves
+// reading each line first, and leaves room for the inputs.
+class ResultWriter {
+ public:
+  HC_INLINE ResultWriter(Array result, int64_t rows, int64_t channels, int64_t tensorsInPass) : result_(result) {
+    constexpr int64_t kCachedBytes = 32 << 20;
+    const int64_t rowBytes = channels * sizeOf(result.dtype);
+    const bool isWholeLines = (reinterpret_cast<uintptr_t>(result.data) | rowBytes) % kCacheLine == 0;
+    streams_ = isWholeLines && tensorsInPass * rows * rowBytes > kCachedBytes;
+  }
+  HC_INLINE ~ResultWriter() {
+    if (streams_) finishStreams();
+  }
+
+  HC_INLINE bool streams() const { return streams_; }
+
+  template <class Lanes>
+  HC_INLINE void write(int64_t index, Vec x, Lanes lanes) const {
+    if (kIsPart<Lanes> || !streams_) return store(result_, index, x, lanes);
+    void* at = advance(result_, index).data;
+    if (result_.dtype == DType::Float32) return streamWords(at, wordsOf(x));
+    streamShorts(at, result_.dtype == DType::Float16 ? narrowFloat16(x.lanes) : narrowBFloat16(x));
+  }
+
+ private:
+  Array result_;
+  bool streams_;
+};
+
 // The bits of the vector at `channel` in a row of the mask, of which `remaining` channels are left.
 
 template <class Lanes>

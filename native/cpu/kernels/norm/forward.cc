@@ -34,6 +34,7 @@ template <DType kDType, Form kForm>
 void normaliseBlock(const NormForwardParams params, const NormBlocks::Block block) {
   const Normaliser normaliser(params, block);
   constexpr bool kIsRelu = kForm == Form::Relu || kForm == Form::ReluOfSum;
+  const ResultWriter y({params.y.data, kDType}, params.rows, params.channels, params.residual.data != nullptr ? 3 : 2);
   const int64_t maskPitch = divideUp(params.channels, 8);
   for (int64_t row = block.firstRow; row < block.firstRow + block.rows; ++row) {
     const int64_t start = row * params.channels + block.firstChannel;
@@ -43,8 +44,8 @@ void normaliseBlock(const NormForwardParams params, const NormBlocks::Block bloc
       if (isPresent<kForm>(params.residual.data))
         value = value + load(typed<kDType, kForm>(params.residual), start + c, lanes);
       if (kForm >= Form::ReluOfSum && mask != nullptr) storeMask(mask, c, block.channels - c, value > 0.0f, lanes);
-      store(params.y.data, kDType, start + c,
-            kIsRelu ? max(0.0f, value) : math::activate(activationOf<kForm>(params.activation), value), lanes);
+      y.write(start + c, kIsRelu ? max(0.0f, value) : math::activate(activationOf<kForm>(params.activation), value),
+              lanes);
     });
   }
 }
