@@ -1,7 +1,7 @@
 // Launches the kernels that work along dims, with no autograd.
 import { type Lines, type ReduceKind, reduce as reduceKernel } from '../native/general-kernels.js';
-import { arranged, reshaped } from './arrange.js';
-import type { DType } from './dtype.js';
+import { arranged, expanded, reshaped } from './arrange.js';
+import { type DType, isFloat } from './dtype.js';
 import { at, Layout, type Order, product, rowMajor, type Shape, sameNumbers } from './layout.js';
 import { filled } from './map.js';
 import { type AnyTensor, empty, type Tensor } from './tensor.js';
@@ -18,15 +18,15 @@ export interface TensorLines<D extends DType> extends Lines {
  */
 export function linesOf<D extends DType>(x: Tensor<D>, dims: readonly number[], inOrder = false): TensorLines<D> {
   const isChosen = (dim: number): boolean => dims.includes(dim);
-  const sizeOfDims = (list: readonly number[]): number => product(list.map((dim) => at(x.shape, dim)));
+  const sizeOfDims = (list: readonly number[]): number => product(list.map((dim) => at(x.sizes, dim)));
   let order = x.layout.order;
-  const real = order.filter((dim) => x.shape[dim] !== 1);
+  const real = order.filter((dim) => x.sizes[dim] !== 1);
   const run = real.slice(real.findIndex(isChosen), real.findLastIndex(isChosen) + 1);
   const serves = run.every((dim, index) => isChosen(dim) && (!inOrder || index === 0 || dim > at(run, index - 1)));
   if (!serves) order = [...order.filter((dim) => !isChosen(dim)), ...rowMajor(x.ndim).filter(isChosen)];
 
   const length = sizeOfDims(dims);
-  const last = order.findLastIndex((dim) => isChosen(dim) && x.shape[dim] !== 1);
+  const last = order.findLastIndex((dim) => isChosen(dim) && x.sizes[dim] !== 1);
   const inner = sizeOfDims(order.slice(last + 1).filter((dim) => !isChosen(dim)));
   const outer = sizeOfDims(order.slice(0, last + 1).filter((dim) => !isChosen(dim)));
   return { data: x.layout.isDenseIn(order) ? x : arranged(x, x.dtype, order), order, outer, length, inner };
@@ -34,13 +34,26 @@ export function linesOf<D extends DType>(x: Tensor<D>, dims: readonly number[], 
 
 /** The shape with `dims` set to 1. */
 export function keptShape(shape: Shape, dims: readonly number[]): number[] {
-  return Array.from(shape, (size, dim) => (dims.includes(dim) ? 1 : size));
+  return shape.map((size, dim) => (dims.includes(dim) ? 1 : size));
 }
 
 export interface ReduceSettings {
   scale?: number;
   /** An earlier float32 result over the same dims of the same tensor. */
   center?: AnyTensor;
+}
+
+/** If `dims` lie apart in memory, the neighbours among them that hold the most elements. */
+function largestRunApart(x: AnyTensor, dims: readonly number[]): number[] | undefined {
+  if (dims.length < 2 || !x.layout.isDense) return undefined;
+  const runs: number[][] = [[]];
+  for (const dim of x.layout.order.filter((each) => x.sizes[each] !== 1)) {
+    if (dims.includes(dim)) runs.at(-1)?.push(dim);
+    else runs.push([]);
+  }
+  const sizeOfRun = (run: number[]): number => product(run.map((dim) => at(x.sizes, dim)));
+  const [largest, second] = runs.sort((a, b) => sizeOfRun(b) - sizeOfRun(a));
+  return second?.length ? largest : undefined;
 }
 
 /** The result keeps the reduced dims, at size 1. A sum of nothing is 0 * scale; the other kinds need elements. */
@@ -51,9 +64,16 @@ export function reduce<D extends DType>(
   dtype: D,
   { scale = 1, center }: ReduceSettings = {},
 ): Tensor<D> {
-  const shape = keptShape(x.shape, dims);
+  const shape = keptShape(x.sizes, dims);
   if (x.numel === 0) return filled(Layout.dense(shape), dtype, x.device, 0 * scale);
-  const lines = linesOf(x, dims, kind === 'argmax' || kind === 'argmin');
+  const findsPosition = kind === 'argmax' || kind === 'argmin';
+  const run = isFloat(x.dtype) && !findsPosition ? largestRunApart(x, dims) : undefined;
+  if (run !== undefined) {
+    // Two steps cost less than the transposing copy that one would need.
+    const partial = reduce(kind, x, run, 'float32', { center: center && expanded(center, keptShape(x.sizes, run)) });
+    return reduce(kind === 'max' || kind === 'min' ? kind : 'sum', partial, dims, dtype, { scale });
+  }
+  const lines = linesOf(x, dims, findsPosition);
   const centers = center && arranged(center, 'float32', lines.order);
   const out = empty(Layout.dense(shape, lines.order), dtype, x.device);
   reduceKernel(kind, lines, lines.data, out, scale, centers);
@@ -63,7 +83,7 @@ export function reduce<D extends DType>(
 /** Undoes broadcasting: sums `x` down to `shape`. */
 export function sumTo<D extends DType>(x: AnyTensor, shape: Shape, dtype: D): Tensor<D> {
   const added = x.ndim - shape.length;
-  const dims = rowMajor(x.ndim).filter((dim) => x.shape[dim] !== shape[dim - added]);
+  const dims = rowMajor(x.ndim).filter((dim) => x.sizes[dim] !== shape[dim - added]);
   const sums = reduce('sum', x, dims, dtype);
-  return sameNumbers(sums.shape, shape) ? sums : reshaped(sums, shape);
+  return sameNumbers(sums.sizes, shape) ? sums : reshaped(sums, shape);
 }

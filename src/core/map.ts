@@ -1,5 +1,5 @@
 // Launches elementwise kernels, with no checks of dtypes and no autograd.
-import { type Coefficients, map as mapKernel, type StridedOperand } from '../native/general-kernels.js';
+import { type Coefficients, mapFlat, map as mapKernel, type StridedOperand } from '../native/general-kernels.js';
 import type { Device } from './device.js';
 import { type DType, isFloat, isHalf, roundToOdd } from './dtype.js';
 import { fail } from './errors.js';
@@ -46,6 +46,21 @@ function leader(a: AnyTensor, b: AnyTensor): AnyTensor {
   return b.layout.order === channelsLast ? b : a;
 }
 
+/** Whether the first input is a dense float, and the other tensors lie just as it does. Most calls are so. */
+function liesAlike(inputs: readonly MapInput[]): inputs is readonly [Tensor, ...MapInput[]] {
+  const first = inputs[0];
+  if (typeof first !== 'object' || !isFloat(first.dtype)) return false;
+  const { layout, device } = first;
+  for (let index = 1; index < inputs.length; index++) {
+    const other = inputs[index] as MapInput;
+    if (typeof other === 'number') continue;
+    const { shape, strides } = other.layout;
+    if (other.device !== device || !sameNumbers(shape, layout.shape) || !sameNumbers(strides, layout.strides))
+      return false;
+  }
+  return layout.isDense && layout.numel > 0;
+}
+
 /** A new tensor holding a formula of the broadcast inputs, at least one of which is a tensor. */
 export function map<D extends DType>(
   formula: string,
@@ -53,6 +68,12 @@ export function map<D extends DType>(
   inputs: readonly MapInput[],
   k?: Coefficients,
 ): Tensor<D> {
+  if (liesAlike(inputs) && !(isHalf(dtype) && selecting.has(formula))) {
+    const { layout, device } = inputs[0];
+    const out = empty(layout, dtype, device);
+    mapFlat(formula, k ?? noCoefficients, layout.numel, out, inputs);
+    return out;
+  }
   let lead: AnyTensor | undefined;
   let shape: Shape = [];
   for (const input of inputs) {

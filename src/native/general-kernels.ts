@@ -40,6 +40,32 @@ export function map(
   addon.map(mapInput(call, out), mapInput(call, inputs[0]), mapInput(call, inputs[1]), mapInput(call, inputs[2]));
 }
 
+function flatInput(call: NumberWriter, input: Operand | number | undefined): Handle | undefined {
+  if (typeof input !== 'object') return mapInput(call, input);
+  call.put(input.dtypeCode).put(input.offset).put(1);
+  return input.handle;
+}
+
+/** `map` in floats, over `count` elements that are dense, and in one order, in every operand. */
+export function mapFlat(
+  formula: string,
+  { alpha, beta }: Coefficients,
+  count: number,
+  out: Operand,
+  inputs: readonly (Operand | number)[],
+): void {
+  const call = beginCall();
+  call.put(formulaIds.get(formula) ?? -1).flag(false);
+  call.put(alpha).put(beta).put(1).put(count);
+  const { length } = inputs;
+  addon.map(
+    flatInput(call, out),
+    flatInput(call, inputs[0]),
+    length > 1 ? flatInput(call, inputs[1]) : undefined,
+    length > 2 ? flatInput(call, inputs[2]) : undefined,
+  );
+}
+
 const generateKinds = { sequence: 0, uniform: 1, normal: 2, bernoulli: 3, bits: 4 };
 export type GenerateKind = keyof typeof generateKinds;
 

@@ -55,7 +55,7 @@ function indexing(table: AnyTensor, dim: number, index: AnyTensor, values: AnyTe
   };
 }
 
-function gathered<D extends DType>(table: Tensor<D>, dim: number, index: AnyTensor, fill?: number): Tensor<D> {
+export function gathered<D extends DType>(table: Tensor<D>, dim: number, index: AnyTensor, fill?: number): Tensor<D> {
   const values = empty(Layout.dense(index.shape, table.layout.order), table.dtype, table.device);
   const padding = isHalf(table.dtype) ? roundToOdd(fill ?? 0) : (fill ?? 0);
   if (values.numel > 0) gatherKernel(indexing(table, dim, index, values, fill !== undefined), padding);

@@ -1,14 +1,16 @@
 import { type Rule, record } from '../autograd/graph.js';
 import { arranged, narrowed, reshaped } from '../core/arrange.js';
 import { checkBoolean, checkDim, checkInteger, checkNumeric, checkOptions, checkRealDim } from '../core/checks.js';
-import { type DType, isFloat, type NumericType, type Promoted } from '../core/dtype.js';
-import { at, Layout, withDimLast } from '../core/layout.js';
-import { linesOf } from '../core/lines.js';
+import { type DType, integerRange, isFloat, type NumericType, type Promoted } from '../core/dtype.js';
+import { at, Layout, replaced, withDimLast } from '../core/layout.js';
+import { linesOf, reduce } from '../core/lines.js';
+import { copyInto, filled, map } from '../core/map.js';
 import { operation } from '../core/scope.js';
-import { type AnyTensor, empty, type Tensor } from '../core/tensor.js';
+import { type AnyTensor, empty, type Tensor, view } from '../core/tensor.js';
 import { scan, sort as sortKernel } from '../native/general-kernels.js';
 import { contiguous } from './convert.js';
-import { gather } from './indexing.js';
+import { sequence } from './creation.js';
+import { gather, gathered } from './indexing.js';
 import { flip } from './rearrange.js';
 import { reshape } from './views.js';
 
@@ -44,13 +46,44 @@ export function sort<D extends NumericType>(x: Tensor<D>, options?: SortOptions)
   });
 }
 
+/** Below this many elements for each one wanted, or in all, sorting them all costs little more. */
+const [fewestPerWinner, fewestToNarrow] = [64, 4096];
+
+/**
+ * The first `count` of the descending order. A long line is cut into chunks, and only the `count` chunks with the best
+ * maxima are sorted: any element outside them comes after one in each.
+ */
+function leadingOrder(x: AnyTensor, dim: number, count: number): Tensor<'int32'> {
+  const length = x.size(dim);
+  const leading = (rows: AnyTensor, along: number) => narrowed(sortedOrder(rows, along, true), along, 0, count);
+  if (count === 0 || x.numel === 0 || length < Math.max(fewestToNarrow, fewestPerWinner * count))
+    return leading(x, dim);
+
+  const { dtype, device } = x;
+  const size = Math.ceil(Math.sqrt(length / count));
+  const chunks = Math.ceil(length / size);
+  const order = withDimLast(x.ndim, dim);
+  const lowest = isFloat(dtype) ? -Infinity : integerRange(dtype)[0];
+  const padded = filled(Layout.dense(replaced(x.sizes, dim, chunks * size), order), dtype, device, lowest);
+  copyInto(narrowed(padded, dim, 0, length), x);
+  const lines = x.numel / length;
+  const maxima = reduce('max', view(padded, Layout.dense([lines, chunks, size])), [2], dtype);
+  const best = leading(maxima, 1);
+  // In their own order again, so that equal values keep theirs.
+  const starts = map('mul', 'int32', [gathered(best, 1, sortedOrder(best, 1, false)), size]);
+  const positions = reshaped(map('add', 'int32', [starts, sequence(size, 'int32', device)]), [lines, count * size]);
+  const candidates = gathered(view(padded, Layout.dense([lines, chunks * size])), 1, positions);
+  const winners = arranged(gathered(positions, 1, leading(candidates, 1)), 'int32');
+  return view(winners, Layout.dense(replaced(x.sizes, dim, count), order));
+}
+
 /** The `k` greatest along `dim` (default the last), or all if there are fewer. Equal values keep their order. */
 export function topk<D extends NumericType>(x: Tensor<D>, k: number, options?: { dim?: number }): Sorted<D> {
   return operation('topk', () => {
     checkNumeric(x, 'the input');
     const dim = checkRealDim(checkOptions(options, ['dim']).dim ?? -1, x);
     const count = Math.min(checkInteger(k, 'k', 0), at(x.shape, dim));
-    const indices = contiguous(narrowed(sortedOrder(x, dim, true), dim, 0, count));
+    const indices = contiguous(leadingOrder(x, dim, count));
     return { values: gather(x, dim, indices), indices };
   });
 }
