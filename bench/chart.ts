@@ -1,7 +1,7 @@
 import { figureOf, type Result } from './targets.js';
 
 const COLOURS = { float32: '#8a93a3', float16: '#1f6feb', bfloat16: '#d9822b' };
-const [WIDTH, LEFT, RIGHT, TOP, BAR, GAP] = [760, 150, 56, 64, 12, 10];
+const [WIDTH, LEFT, RIGHT, TOP, BAR, GAP] = [780, 150, 56, 64, 12, 10];
 
 /** Bars of speed-up on a logarithmic axis, growing from 1×. */
 export function chartOf(title: string, results: Result[]): string {

@@ -21,7 +21,8 @@ export interface Row extends Pick<Workload, 'group' | 'shape' | 'dtype'> {
   readonly peerMs: Record<string, number>;
 }
 
-const ROUNDS = 3;
+/** Rows that memory bounds are few, and feel the machine's other tenants most. */
+const [ROUNDS, MEMORY_BOUND_ROUNDS] = [3, 7];
 const ROUND_MS = 20;
 /** Work this short is mostly calls, and is timed only after the JIT has had this long with it. */
 const [SHORT_WORK_MS, WARM_UP_MS] = [0.2, 400];
@@ -44,7 +45,8 @@ export async function measure(workload: Workload, device: hc.Device, peaks: Peak
   for (const peer of peers) if (await peer.prepare(workload)) theirs.set(peer, []);
   // A whole network takes longer than a round, and would give too few samples.
   const roundMs = workload.work === undefined ? 10 * ROUND_MS : ROUND_MS;
-  for (let round = 0; round < ROUNDS; round++) {
+  const rounds = workload.work && 'bytes' in workload.work ? MEMORY_BOUND_ROUNDS : ROUNDS;
+  for (let round = 0; round < rounds; round++) {
     for (const [peer, samples] of theirs) {
       samples.push(...(await peer.sample(roundMs)));
       await sleep(HANDOVER_MS);

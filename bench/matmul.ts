@@ -44,7 +44,7 @@ function randomMatrix(rows: number, columns: number, transposed: boolean, dtype:
   return transposed ? hc.randn([columns, rows], { dtype }).transpose(0, 1) : hc.randn([rows, columns], { dtype });
 }
 
-function matmulWorkload(setting: Setting, group: string, shape: Shape, dtype: hc.FloatType): Workload {
+export function matmulWorkload(setting: Setting, group: string, shape: Shape, dtype: hc.FloatType): Workload {
   const shrunk = (size: number) => (setting.scaledDown ? Math.ceil(size / 64) : size);
   const [m, n, k, transposed] = [shrunk(shape[0]), shrunk(shape[1]), shrunk(shape[2]), shape[3]];
   return {

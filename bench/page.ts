@@ -1,29 +1,28 @@
-// `npm run bench:page`: measures this CPU, and rewrites the figures and the chart of docs/performance.md.
-// The reports stay in .cache/bench/, and `--reuse` draws from them without measuring again.
-import { execFileSync } from 'node:child_process';
-import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
-import { fileURLToPath } from 'node:url';
+// `npm run bench -- page`: rewrites the figures and the chart of docs/performance.md from the benchmark's reports.
+import { readFileSync, writeFileSync } from 'node:fs';
+import { formatPeaks } from '#timing';
 import { chartOf } from './chart.js';
 import { ROOT } from './peers/process.js';
 import { figureOf, isMet, type Report, type Result, targetOf } from './targets.js';
 import { FLOAT_TYPES, nameOf } from './workload.js';
 
 const PAGE = new URL('docs/performance.md', ROOT);
-const REPORTS = new URL('.cache/bench/', ROOT);
 const FIGURES = /(<!-- figures:start -->\n).*(<!-- figures:end -->)/s;
 
-function reportOf(name: string, instructionSet: string, parameters: string[]): Report {
-  const file = new URL(`${name}.json`, REPORTS);
-  if (!process.argv.includes('--reuse')) {
-    const main = fileURLToPath(new URL('main.js', import.meta.url));
-    const env = { ...process.env, HALFCORE_DEVICE: 'cpu', HALFCORE_CPU: instructionSet };
-    mkdirSync(REPORTS, { recursive: true });
-    writeFileSync(
-      file,
-      execFileSync(process.execPath, [main, '--json', ...parameters], { env, stdio: ['ignore', 'pipe', 2] }),
-    );
+const USAGE = `Usage: npm run bench -- page <report.json> [<report with HALFCORE_CPU=avx2>.json]
+
+A report is what \`npm run -s bench -- --json --peer pytorch\` prints on a CPU.`;
+
+function readReport(path: string): Report {
+  try {
+    const report: Report = JSON.parse(readFileSync(path, 'utf8'));
+    if (report.architecture.startsWith('sm_')) throw new Error('it is from a GPU');
+    if (!report.results.some((result) => result.over === 'PyTorch')) throw new Error('PyTorch took no part in it');
+    return report;
+  } catch (error) {
+    console.error(`${path} cannot serve: ${(error as Error).message}\n\n${USAGE}`);
+    process.exit(2);
   }
-  return JSON.parse(readFileSync(file, 'utf8'));
 }
 
 function table(header: string[], rows: string[][]): string {
@@ -32,6 +31,7 @@ function table(header: string[], rows: string[][]): string {
 
 const cellOf = (result: Result) => (isMet(result) ? figureOf(result) : `**${figureOf(result)}** (missed)`);
 const speedUpsOf = (report: Report) => report.results.filter((result) => result.over === 'PyTorch');
+const heldOf = (report: Report) => (report.hasFastBFloat16 ? 'float16' : 'float16 and bfloat16');
 
 function speedUpTable(report: Report): string {
   const results = speedUpsOf(report);
@@ -50,7 +50,7 @@ function speedUpTable(report: Report): string {
 }
 
 function timeTable(report: Report): string {
-  const shown = /^(matmul 1024×|conv .* 8×64×56² to 64, 3×3|nms|training|inference|add)/;
+  const shown = /^((matmul 1024×|conv forward 8×64×56² to 64, 3×3).* float|nms|training|inference|add)/;
   const text = (ms: number) => (ms < 0.01 ? `${(ms * 1e6).toFixed(0)} ns` : `${Number(ms.toPrecision(3))} ms`);
   const rows = report.rows
     .filter((row) => shown.test(nameOf(row)))
@@ -65,30 +65,41 @@ function timeTable(report: Report): string {
   return table(['Row', 'halfcore', 'Rate', 'PyTorch'], rows);
 }
 
-function peaksOf({ peaks: { gflops, gbps } }: Report): string {
-  return `${gflops.float32.toFixed(0)} GFLOP/s in float32, ${gflops.bfloat16.toFixed(0)} in bfloat16, and ${gbps.toFixed(0)} GB/s copying`;
+function describeRun(report: Report): string {
+  const { device, threads, architecture, versions, peaks } = report;
+  const software = Object.entries(versions).map((pair) => pair.join(' '));
+  return [
+    `${device}, ${threads} threads, ${architecture}; ${software.join(', ')}.`,
+    `${formatPeaks(peaks)}.`,
+    `In ${heldOf(report)}, halfcore is held to PyTorch's **float32**, but for any rows that say "same dtype".`,
+  ].join('\n');
 }
 
-const best = reportOf('best', '', ['--peer', 'pytorch', '--peer', 'onnx']);
+const paths = process.argv.slice(2);
+const [best, narrower] = paths.length > 2 || paths.includes('--help') ? [] : paths.map(readReport);
+if (best === undefined) {
+  console.error(USAGE);
+  process.exit(paths.includes('--help') ? 0 : 2);
+}
+const others = best.results
+  .filter((result) => result.over !== 'PyTorch')
+  .map((result) => [
+    result.label + (result.over ? `, speed-up over ${result.over}` : ''),
+    cellOf(result),
+    targetOf(result),
+  ]);
 const sections = [
-  `${best.device}, ${best.threads} threads, ${best.architecture}; ${Object.entries(best.versions)
-    .map((pair) => pair.join(' '))
-    .join(', ')}.\nMeasured peaks: ${peaksOf(best)}.`,
+  describeRun(best),
   '![Speed-ups over PyTorch, as in the table below](performance.svg)',
   speedUpTable(best),
   timeTable(best),
-  table(
-    ['Against itself', 'Figure', 'Target'],
-    best.results.filter((result) => !result.over).map((result) => [result.label, cellOf(result), targetOf(result)]),
-  ),
+  table(['Other figures', 'Measured', 'Target'], others),
+  ...(narrower
+    ? [`### Both sides held to ${narrower.architecture}`, describeRun(narrower), speedUpTable(narrower)]
+    : []),
 ];
-if (best.architecture === 'avx512') {
-  // Without AVX-512, PyTorch's bfloat16 is too slow to be a yardstick.
-  const avx2 = reportOf('avx2', 'avx2', ['--peer', 'pytorch', ' float(16|32)$']);
-  sections.push('### Both sides held to AVX2', `Measured peaks: ${peaksOf(avx2)}.`, speedUpTable(avx2));
-}
-
 writeFileSync(PAGE, readFileSync(PAGE, 'utf8').replace(FIGURES, `$1${sections.join('\n\n')}\n$2`));
-const charted = speedUpsOf(best).filter((result) => !result.label.startsWith('worst'));
-const title = `Speed-up over PyTorch on ${best.threads} threads (float16 against its float32)`;
+
+const charted = speedUpsOf(best).filter((result) => !/^(worst|same dtype)/.test(result.label));
+const title = `Speed-up over PyTorch on ${best.threads} threads (${heldOf(best)} against its float32)`;
 writeFileSync(new URL('docs/performance.svg', ROOT), chartOf(title, charted));

@@ -19,6 +19,7 @@ export interface Report {
   readonly device: string;
   readonly architecture: string;
   readonly threads: number;
+  readonly hasFastBFloat16: boolean;
   readonly versions: Record<string, string>;
   readonly peaks: Peaks;
   readonly rows: Row[];

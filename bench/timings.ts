@@ -12,11 +12,12 @@ import { nmsWorkloads } from './nms.js';
 import { normWorkloads } from './norm.js';
 import { startOnnx } from './peers/onnx.js';
 import { startPytorch } from './peers/pytorch.js';
+import { sameDtypeWorkloads } from './same-dtype.js';
 import { figureOf, isMet, type Report, type Result, summarise, targetOf } from './targets.js';
 import { nameOf, type Setting } from './workload.js';
 
 const USAGE = `Usage: npm run bench -- [options] [filter]
-       npm run bench -- memory | scaling [--help]
+       npm run bench -- memory | scaling | page [--help]
 
 Checks, then times, each row on the default device (HALFCORE_DEVICE).
 
@@ -27,7 +28,15 @@ Checks, then times, each row on the default device (HALFCORE_DEVICE).
 
 HALFCORE_PYTHON names a Python that already has PyTorch.`;
 
-const FAMILIES = [matmulWorkloads, convWorkloads, normWorkloads, nmsWorkloads, modelWorkloads, elementwiseWorkloads];
+const FAMILIES = [
+  matmulWorkloads,
+  convWorkloads,
+  normWorkloads,
+  nmsWorkloads,
+  modelWorkloads,
+  elementwiseWorkloads,
+  sameDtypeWorkloads,
+];
 const PEERS = new Map<string, (device: hc.Device) => Promise<Peer>>([
   ['pytorch', startPytorch],
   ['onnx', startOnnx],
@@ -111,6 +120,15 @@ if (given.json) {
     Node: process.versions.node,
     ...Object.fromEntries(peers.map((peer) => [peer.name, peer.version])),
   };
-  const report: Report = { device: name, architecture, threads: threadCount(), versions, peaks, rows, results };
+  const report: Report = {
+    device: name,
+    architecture,
+    threads: threadCount(),
+    hasFastBFloat16: setting.hasFastBFloat16,
+    versions,
+    peaks,
+    rows,
+    results,
+  };
   console.log(JSON.stringify(report, null, 2));
 }
