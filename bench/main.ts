@@ -3,6 +3,7 @@
 /** Each runs when it is imported, and reads its own arguments from `process.argv`. */
 const PROGRAMS = new Map<string, () => Promise<unknown>>([
   ['scaling', () => import('./scaling.js')],
+  ['page', () => import('./page.js')],
   ['timings', () => import('./timings.js')],
   ['memory', () => import('./memory.js')],
 ]);
