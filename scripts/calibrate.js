@@ -58,7 +58,12 @@ function runCase(program, name, profile) {
   let failure = '';
   const log = collectLog((settings) => {
     for (const seed of SEEDS) {
-      const logged = { ...settings, HALFCORE_SIM_LOG_INSTRUCTIONS: '1', HALFCORE_SIM_SEED: seed };
+      const logged = {
+        ...settings,
+        HALFCORE_SIM_LOG_INSTRUCTIONS: '1',
+        HALFCORE_SIM_ALL_RACES: seed === SEEDS[0] ? '1' : '0',
+        HALFCORE_SIM_SEED: seed,
+      };
       const { status, stdout, stderr } = runProgram(program, [name], profile, logged);
       if (status !== 0) failure ||= `seed ${seed}: ${stdout}${stderr}`;
     }

@@ -132,12 +132,14 @@ const log = collectLog((settings) => {
 const kernels = summarise(log.launches).filter(({ kernel }) => given.filter.test(kernel));
 const mallocs = log.mallocs.filter(({ call }) => call === 'cudaMalloc').length;
 const totals = { launches: log.launches.length, mallocs, waits: log.waits.length };
+// Freeing waits too, and the cache is freed when a process ends.
+const frees = log.waits.filter(({ call }) => call.startsWith('cudaFree')).length;
 if (given.json) {
-  console.log(JSON.stringify({ profile, ...totals, kernels }, null, 2));
+  console.log(JSON.stringify({ profile, ...totals, frees, kernels }, null, 2));
 } else {
   printTable(kernels);
   console.log(`\n${kernels.length} kernels shown, on the simulated ${profile}.`);
   console.log(
-    `The run made ${totals.launches} launches, ${mallocs} calls of cudaMalloc and ${totals.waits} host waits.`,
+    `The run made ${totals.launches} launches, ${mallocs} calls of cudaMalloc and ${totals.waits} host waits, ${frees} of them to free memory.`,
   );
 }

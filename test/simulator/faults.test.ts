@@ -10,6 +10,8 @@ const IN_KERNEL = /\n {2}in kernel .+\n {2}at PTX line \d+, block \(\d+,\d+,\d+\
 /** Each planted fault's error and message. A third entry replaces the usual naming of kernel, line and thread. */
 type Faults = Record<string, [error: string, message: RegExp, place?: RegExp]>;
 
+const NEED_ALL_RACES = ['lane-race', 'global-race', 'block-race'];
+
 const GENERAL: Faults = {
   'read-past-end': [ADDRESS, /out of bounds: 4 bytes .* offset 256 of an allocation of 256.*readPastEnd.*thread \(0,/s],
   'write-before-start': [ADDRESS, /out of bounds: .* offset -4 .*thread \(63,/s],
@@ -20,6 +22,9 @@ const GENERAL: Faults = {
   'read-after-write': [FAILURE, /shared-memory race/],
   'write-after-read': [FAILURE, /shared-memory race/],
   'write-after-write': [FAILURE, /shared-memory race: .* is written here and was written by warp/],
+  'lane-race': [FAILURE, /shared-memory race: .* another lane, with no __syncwarp/],
+  'global-race': [FAILURE, /global-memory race: .* another warp/],
+  'block-race': [FAILURE, /global-memory race: .* written here and was read .* another block/],
   'narrow-barrier': [FAILURE, /shared-memory race/],
   'async-copy-wait': [FAILURE, /missing wait: .* cp\.async/],
   'async-copy-barrier': [FAILURE, /missing wait: .* cp\.async/],
@@ -68,7 +73,11 @@ describe.each([
     program = await buildProgram(`programs/${source}`, [architecture]);
   });
   const run = (args: string[], seed = 1) =>
-    runProgram(program, args, profile, { HALFCORE_SIM_SEED: `${seed}`, HALFCORE_SIM_DEVICES: '2' });
+    runProgram(program, args, profile, {
+      HALFCORE_SIM_SEED: `${seed}`,
+      HALFCORE_SIM_DEVICES: '2',
+      HALFCORE_SIM_ALL_RACES: NEED_ALL_RACES.includes(args[0]) ? '1' : '0',
+    });
 
   test('every case is listed here', () => {
     expect(casesOf(program)).toEqual([...Object.keys(faults), ...others]);

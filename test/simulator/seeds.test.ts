@@ -6,9 +6,12 @@ test.each([
   { profile: 'sm_80', cases: '', least: 60 },
   { profile: 'sm_90', cases: '(matmul|passes).* float16|epilogue', least: 20 },
   { profile: 'sm_75', cases: 'split matmul.* float16|passes of 3x40', least: 2 },
-])('on $profile, our kernels give the same bits under every seed', ({ profile, cases, least }) => {
+])('on $profile, our kernels give the same bits under every seed, with no race', ({ profile, cases, least }) => {
   const [first, ...others] = ['1', '2', '3'].map((seed) => {
-    const { status, stdout, stderr } = runScript('digests.js', [cases], profile, { HALFCORE_SIM_SEED: seed });
+    const { status, stdout, stderr } = runScript('digests.js', [cases], profile, {
+      HALFCORE_SIM_SEED: seed,
+      HALFCORE_SIM_ALL_RACES: seed === '1' ? '1' : '0',
+    });
     expect(status, stderr).toBe(0);
     return JSON.parse(stdout);
   });

@@ -81,10 +81,12 @@ void Block::wake(WarpState waitingFor) {
   }
 }
 
-void Cluster::start(Launch& owner, uint64_t number) {
+void Cluster::start(Launch& owner, uint64_t position) {
   launch = &owner;
+  number = static_cast<uint32_t>(position);
+  talksToOthers = false;
   const Extent& size = owner.cluster;
-  index = coordinatesOf(number, {owner.grid[0] / size[0], owner.grid[1] / size[1], owner.grid[2] / size[2]});
+  index = coordinatesOf(position, {owner.grid[0] / size[0], owner.grid[1] / size[1], owner.grid[2] / size[2]});
   agents.clear();
   timeouts = 0;
   barrierPhase = 0;

@@ -61,11 +61,13 @@ struct Block {
 
 // Blocks that run together. A launch without clusters has clusters of one block.
 struct Cluster {
-  void start(Launch& owner, uint64_t number);
+  void start(Launch& owner, uint64_t position);
   int addAgent(AgentKind kind, const Block& block, int agentIndex);
   void releaseBarrierIfComplete();
 
   Launch* launch = nullptr;
+  uint32_t number = 0;
+  bool talksToOthers = false;
   Extent index{};
   std::vector<Block> blocks;
   std::vector<Agent> agents;

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "checks/thread_races.h"
 #include "counters/counters.h"
 #include "decode/program.h"
 
@@ -33,8 +34,11 @@ struct Launch {
   int residentBlocks = 1;
   uint64_t seed = 0;
 
+  bool checksAllRaces = false;
   bool countsMemory = false;  // sectors and bank conflicts cost time, so they are counted only for a log
   Counters counters;
+  ThreadRaces globalRaces{true};
+  ThreadRaces laneRaces{false};
   uint32_t idlePolls = 0;  // since any thread last changed what another could be waiting for
 };
 

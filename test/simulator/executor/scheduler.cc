@@ -22,20 +22,22 @@ class Random {
 };
 
 // An instruction that blocks and will run again leaves pc on itself; any other has moved past.
-int currentLine(const Warp& warp) {
+const Instruction& currentInstruction(const Warp& warp) {
   const bool retries = warp.state == WarpState::AtMbarrier || warp.state == WarpState::AtClusterBarrier ||
                        warp.state == WarpState::NeedsRegisters;
-  return warp.launch->program->code[retries ? warp.pc : std::max(warp.pc - 1, 0)].line;
+  return warp.launch->program->code[retries ? warp.pc : std::max(warp.pc - 1, 0)];
 }
 
 std::string locate(const Warp& warp, int lane) {
   if (lane < 0) lane = warp.active != 0 ? firstLane(warp.active) : 0;
   const Extent& size = warp.launch->block;
   const Extent& block = warp.block->index;
+  const std::string_view text = currentInstruction(warp).text;
+  const std::string opcode(text.substr(0, text.find_first_of(" \t\n")));
   const uint32_t thread = warp.index * kLanes + lane;
-  return format("\n  in kernel %s\n  at PTX line %d, block (%u,%u,%u), thread (%u,%u,%u)",
-                warp.launch->program->name.c_str(), currentLine(warp), block[0], block[1], block[2], thread % size[0],
-                thread / size[0] % size[1], thread / size[0] / size[1]);
+  return format("\n  in kernel %s\n  at PTX line %d, block (%u,%u,%u), thread (%u,%u,%u): %s",
+                warp.launch->program->name.c_str(), currentInstruction(warp).line, block[0], block[1], block[2],
+                thread % size[0], thread / size[0] % size[1], thread / size[0] / size[1], opcode.c_str());
 }
 
 const char* describeWait(WarpState state) {
@@ -61,7 +63,7 @@ const char* describeWait(WarpState state) {
       if (warp.state == WarpState::Exited) continue;
       if (!culprit || warp.state == WarpState::NeedsRegisters) culprit = &warp;
       waits += format("\n  warp %d of cluster rank %d waits %s at PTX line %d", warp.index, block.rank,
-                      describeWait(warp.state), currentLine(warp));
+                      describeWait(warp.state), currentInstruction(warp).line);
     }
     for (const auto& [address, mbarrier] : block.mbarriers) waits += "\n  " + mbarrier.describe();
   }

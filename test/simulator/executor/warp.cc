@@ -219,6 +219,7 @@ bool Warp::unblockPaths() {
     if (!(path.lanes & syncing)) continue;
     if (word(code[path.pc].operands.back(), firstLane(path.lanes)) & alive & ~syncing) continue;
     ++path.pc;
+    ++warpSyncs;
     unblocked = true;
   }
   return unblocked;

@@ -108,6 +108,7 @@ struct Warp {
   int agent = 0;
   VectorClock clock;
   VectorClock clockAtFence;
+  uint32_t warpSyncs = 0;
   WgmmaRegisters wgmmaRegisters;
   AsyncQueue<LaneCopies> asyncCopies;
   std::map<int, AsyncQueue<BulkCopy>> bulkStores;  // by the first lane of those that issued them

@@ -45,6 +45,9 @@ void runBarrier(Warp& warp, const Instruction& instruction, Mask mask) {
   block.releaseIfComplete(barrier);
 }
 
+// The lanes have met by the time that it runs.
+void runWarpSync(Warp& warp, const Instruction&, Mask) { ++warp.warpSyncs; }
+
 void runClusterArrive(Warp& warp, const Instruction& instruction, Mask mask) {
   requireLiveLanes(warp, mask);
   Cluster& cluster = *warp.block->cluster;
@@ -78,7 +81,7 @@ void decodeBarrier(Decoder& decoder) {
     decoder.read(decoder.term(0), kB32);
     instruction.convergence = Convergence::Members;
     instruction.role = Role::WarpSync;
-    instruction.run = doNothing;  // the lanes have met by the time it runs
+    instruction.run = runWarpSync;
     return;
   }
   if (decoder.take("cluster")) {

@@ -97,6 +97,11 @@ PlacedCopy planCopy(Warp& warp, const Instruction& instruction, int lane, Traffi
   uint32_t highest = start.address;
   for (const BulkCopy::Piece& piece : copy.pieces) highest = std::max(highest, piece.sharedAddress);
   locateShared(warp, lane, Space::Shared, highest, kPieceBytes, 1);
+  if (warp.launch->checksAllRaces) {
+    const ThreadRaces::Use use{lane, instruction.line, instruction.space == Space::Global};
+    for (const BulkCopy::Piece& piece : copy.pieces)
+      warp.launch->globalRaces.check(warp, use, piece.global, piece.bytes);
+  }
   return {start.block, std::move(copy)};
 }
 
@@ -126,6 +131,12 @@ void runStore(Warp& warp, const Instruction& instruction, Mask mask) {
   AsyncQueue<BulkCopy>& queue = warp.bulkStores[firstLane(mask)];
   if (queue.agent < 0) queue.agent = warp.block->cluster->addAgent(AgentKind::BulkStores, *warp.block, warp.index);
   for (const int lane : Lanes(mask)) {
+    // CUTLASS has a whole warp issue one store. The repeats write the same bytes, so they are left out.
+    const auto repeats = [&](const Operand& each) {
+      return warp.scalar(each, lane) == warp.scalar(each, firstLane(mask));
+    };
+    if (lane != firstLane(mask) && std::all_of(instruction.operands.begin(), instruction.operands.end(), repeats))
+      continue;
     queue.pending.push_back(planCopy(warp, instruction, lane, warp.launch->counters.globalStores).copy);
     RaceDetector::Visit visit =
         warp.block->races.visit({queue.agent, queue.groups.issue(), &warp.clock, instruction.line});

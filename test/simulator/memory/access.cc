@@ -152,12 +152,23 @@ void resolvePrivate(Warp& warp, Space space, const Addresses& addresses, Mask ma
   for (int lane = 0; lane < kLanes; ++lane) pointers[lane] = base + lane * stride + addresses[lane];
 }
 
+void checkThreadRaces(ThreadRaces& races, const Warp& warp, int line, Mask mask, const Access& access,
+                      const LanePointers& pointers) {
+  if (!warp.launch->checksAllRaces) return;
+  for (const int lane : Lanes(mask)) {
+    const std::byte* stored = access.stored ? (*access.stored)[lane] : nullptr;
+    races.check(warp, {lane, line, access.writes(), access.strong, stored}, pointers[lane], access.bytes);
+  }
+}
+
 void resolveIn(Space space, Warp& warp, const Instruction& instruction, Addresses& addresses, Mask mask,
                const Access& access, LanePointers& pointers) {
   if (space == Space::Global || space == Space::Const) {
     resolveGlobal(warp, instruction, addresses, mask, access, pointers);
+    checkThreadRaces(warp.launch->globalRaces, warp, instruction.line, mask, access, pointers);
   } else if (space == Space::Shared || space == Space::SharedCluster) {
     resolveShared(warp, instruction, addresses, mask, access, pointers);
+    checkThreadRaces(warp.launch->laneRaces, warp, instruction.line, mask, access, pointers);
   } else {
     resolvePrivate(warp, space, addresses, mask, access, pointers);
   }

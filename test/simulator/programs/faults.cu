@@ -74,6 +74,32 @@ __global__ void writeAfterWrite(const int* in, int* out, bool faulty) {
   out[threadIdx.x] = in[mirror()];
 }
 
+__global__ void laneRace(const int* in, int* out, bool faulty) {
+  tile[threadIdx.x] = in[threadIdx.x ^ 32];
+  if (!faulty) __syncwarp();
+  out[threadIdx.x] = tile[threadIdx.x ^ 31];
+}
+
+__global__ void globalRace(const int* in, int* out, bool faulty) {
+  out[threadIdx.x] = in[threadIdx.x];
+  if (!faulty) __syncthreads();
+  const int value = out[mirror()];
+  __syncthreads();
+  out[threadIdx.x] = value;
+}
+
+// The last block overwrites what the first has read. With few blocks resident, the answer is right all the same.
+__global__ void overwriteInput(int* in, int* out, bool faulty) {
+  out[blockIdx.x] = in[kThreads - 1 - blockIdx.x];
+  if (blockIdx.x == kThreads - 1) in[faulty ? kThreads - 1 : 0] = 0;
+}
+
+void blockRace() {
+  int* out = allocate<int>(kThreads);
+  overwriteInput<<<kThreads, 1>>>(upload(ramp()), out, planted);
+  EXPECT(download(out, 1)[0] == kThreads - 1);
+}
+
 // A barrier that each warp passes alone orders nothing.
 __global__ void narrowBarrier(const int* in, int* out, bool faulty) {
   tile[threadIdx.x] = in[threadIdx.x];
@@ -211,6 +237,9 @@ int main(int count, char** arguments) {
                   {"read-after-write", reverses<readAfterWrite>},
                   {"write-after-read", reverses<writeAfterRead>},
                   {"write-after-write", reverses<writeAfterWrite>},
+                  {"lane-race", reverses<laneRace>},
+                  {"global-race", reverses<globalRace>},
+                  {"block-race", blockRace},
                   {"narrow-barrier", reverses<narrowBarrier>},
                   {"async-copy-wait", reverses<asyncCopyWait>},
                   {"async-copy-barrier", reverses<asyncCopyBarrier>},

@@ -107,6 +107,7 @@ void submitLaunch(Runtime& state, const cudaLaunchConfig_t& config, const void* 
   launch.reachableDevices = state.devices[launch.device].peers | 1U << launch.device;
   launch.residentBlocks = state.settings.multiprocessors;
   launch.seed = scramble(scramble(state.settings.seed) + ++state.launches);
+  launch.checksAllRaces = state.settings.checksAllRaces;
   launch.countsMemory = state.log.isOpen();
 
   KernelFacts facts = factsOf(state.profile(), kernel, launch);
