@@ -5,7 +5,15 @@ import { Nd } from '../reference/array.ts';
 import { linear, matmul, matmulGradients } from '../reference/matmul.ts';
 import { reductions } from '../reference/reductions.ts';
 import { shapes } from '../reference/shape.ts';
-import { denseVariants, expectKernels, FLOATS, HALVES, hasHopperKernels, quick } from '../support/device.ts';
+import {
+  architecture,
+  denseVariants,
+  expectKernels,
+  FLOATS,
+  HALVES,
+  hasHopperKernels,
+  quick,
+} from '../support/device.ts';
 import { EXACT, expectArray, expectValues, float32Slack } from '../support/expect.ts';
 import { Random } from '../support/random.ts';
 import { leaf, toTensor } from '../support/tensors.ts';
@@ -126,7 +134,9 @@ describe.each(FLOATS)('in %s', (dtype) => {
     hc.scope(() => {
       const [a, b] = [hc.ones([64, 136], { dtype }), hc.ones([72, 64], { dtype })];
       const launched = traceKernels(() => hc.matmul(a.transpose(0, 1), b.transpose(0, 1)));
-      expect(launched).toEqual([expect.stringMatching(/^matmul\./)]);
+      // sm_75 has no bfloat16 arithmetic, and widens both operands however they lie.
+      const widenings = dtype === 'bfloat16' && architecture === 'sm_75' ? ['layout.pad', 'layout.pad'] : [];
+      expect(launched).toEqual([...widenings, expect.stringMatching(/^matmul\./)]);
     });
   });
 });
