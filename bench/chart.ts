@@ -38,7 +38,7 @@ export function chartOf(title: string, results: Result[]): string {
     `<svg xmlns="http://www.w3.org/2000/svg" width="${WIDTH}" height="${y + 28}" font-family="sans-serif" font-size="13" fill="#24292f">`,
     `<title>${title}</title>`,
     '<rect width="100%" height="100%" fill="#fff"/>',
-    text(LEFT, 22, title, ' font-weight="bold"'),
+    text(12, 22, title, ' font-weight="bold"'),
     ...legend,
     ...grid,
     ...bars,

@@ -24,8 +24,8 @@ export interface Row extends Pick<Workload, 'group' | 'shape' | 'dtype'> {
 /** Rows that memory bounds are few, and feel the machine's other tenants most. */
 const [ROUNDS, MEMORY_BOUND_ROUNDS] = [3, 7];
 const ROUND_MS = 20;
-/** Work this short is mostly calls, and is timed only after the JIT has had this long with it. */
-const [SHORT_WORK_MS, WARM_UP_MS] = [0.2, 400];
+/** Work this short feels its calls, and is timed only after the JIT has had this long with it. */
+const [SHORT_WORK_MS, WARM_UP_MS] = [1, 300];
 /** Long enough for the other side's threads to stop spinning. */
 const HANDOVER_MS = 8;
 

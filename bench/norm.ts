@@ -6,7 +6,6 @@ import {
   dtypesOf,
   gradientOf,
   type Prepared,
-  peerDtype,
   randomImages,
   type Setting,
   type Workload,
@@ -76,7 +75,7 @@ function prepare(batch: number, channels: number, side: number, pass: Pass, dtyp
   return { run, check };
 }
 
-/** Training-mode batch norm, a residual and a ReLU. */
+/** Training-mode batch norm, a residual and a ReLU. PyTorch is quick at these in halves, so it runs the same dtype. */
 export function normWorkloads(setting: Setting): Workload[] {
   const batch = setting.scaledDown ? 1 : { cpu: 8, gpu: 128 }[setting.suite];
   // Forward reads x twice and the residual, and writes y. Backward reads x and dy twice, and writes two gradients.
@@ -88,7 +87,7 @@ export function normWorkloads(setting: Setting): Workload[] {
         shape: `${batch}×${channels}×${side}²`,
         dtype,
         work: { bytes: tensorsMoved[pass] * batch * channels * side ** 2 * bytesOf(dtype) },
-        peer: () => ({ kind: 'norm', dtype: peerDtype(setting, dtype), batch, channels, side, part: pass }),
+        peer: () => ({ kind: 'norm', dtype, batch, channels, side, part: pass }),
         prepare: () => prepare(batch, channels, side, pass, dtype),
       })),
     ),

@@ -71,7 +71,7 @@ function describeRun(report: Report): string {
   return [
     `${device}, ${threads} threads, ${architecture}; ${software.join(', ')}.`,
     `${formatPeaks(peaks)}.`,
-    `In ${heldOf(report)}, halfcore is held to PyTorch's **float32**, but for any rows that say "same dtype".`,
+    `In ${heldOf(report)}, halfcore is held to PyTorch's **float32**, except for norm and the rows that say "same dtype".`,
   ].join('\n');
 }
 
@@ -101,5 +101,5 @@ const sections = [
 writeFileSync(PAGE, readFileSync(PAGE, 'utf8').replace(FIGURES, `$1${sections.join('\n\n')}\n$2`));
 
 const charted = speedUpsOf(best).filter((result) => !/^(worst|same dtype)/.test(result.label));
-const title = `Speed-up over PyTorch on ${best.threads} threads (${heldOf(best)} against its float32)`;
+const title = `Speed-up over PyTorch on ${best.threads} threads (${heldOf(best)} against its float32, except norm)`;
 writeFileSync(new URL('docs/performance.svg', ROOT), chartOf(title, charted));

@@ -47,7 +47,7 @@ export function dtypesOf(setting: Setting): readonly hc.FloatType[] {
   return setting.suite === 'gpu' ? ['float16', 'bfloat16'] : FLOAT_TYPES;
 }
 
-/** PyTorch is so slow in a half dtype that a CPU has no arithmetic for, that ours is held to its float32. */
+/** PyTorch multiplies so slowly in a half dtype that a CPU has no arithmetic for, that ours is held to its float32. */
 export function peerDtype(setting: Setting, dtype: hc.FloatType): hc.FloatType {
   const isFast = dtype === 'bfloat16' ? setting.hasFastBFloat16 : setting.suite === 'gpu';
   return isFast ? dtype : 'float32';

@@ -38,10 +38,16 @@ struct Row {
     return load(xs, kDType, start + c, lanes);
   }
 
+  HC_INLINE void prefetchAt(int64_t offset) const {
+    __builtin_prefetch(static_cast<const char*>(xs) + (start + offset) * sizeOf(kDType));
+    __builtin_prefetch(static_cast<const char*>(gradients) + (start + offset) * sizeOf(kDType));
+  }
+
   // The gradient of the activation's input.
   template <class Lanes>
   HC_INLINE Vec g(const Normaliser& normaliser, int64_t c, Lanes lanes) const {
     const Vec gradient = load(gradients, kDType, start + c, lanes);
+    if (kForm == Form::ReluOfSum) return keepMasked(gradient, mask, c, channels - c, lanes);
     if (isPresent<kForm>(mask))
       return math::maskedGradient(activation, gradient, loadMask(mask, c, channels - c, lanes));
     if (activation.kind == Activation::Kind::None) return gradient;
@@ -55,6 +61,8 @@ struct Row {
 template <DType kDType, Form kForm>
 void sumBlock(const NormBackwardParams params, const NormBlocks::Block block, float* totals) {
   const Normaliser normaliser(params, block);
+  // The hardware's prefetcher loses track of two rows that are read side by side.
+  const int64_t ahead = roundUp(1024, 2 * params.channels);
   PerChannel plain, weighted;
   for (int64_t first = 0; first < block.rows; first += kStretchRows) {
     for (int64_t c = 0; c < block.channels; c += kLanes) {
@@ -67,6 +75,7 @@ void sumBlock(const NormBackwardParams params, const NormBlocks::Block block, fl
         Vec sum = plain[c];
         Vec weightedSum = weighted[c];
         const auto add = [&](const Row<kDType, kForm>& row) HC_LAMBDA {
+          row.prefetchAt(c + ahead);
           const Vec g = row.g(normaliser, c, lanes);
           sum = sum + g;
           weightedSum = fma(g, row.x(c, lanes) - normaliser.mean[c], weightedSum);

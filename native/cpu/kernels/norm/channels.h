@@ -106,6 +106,16 @@ HC_INLINE Mask loadMask(const uint8_t* row, int64_t channel, int64_t remaining, 
   return maskFromBits(bits);
 }
 
+// `x` where the bit is set, and 0 elsewhere.
+template <class Lanes>
+HC_INLINE Vec keepMasked(Vec x, const uint8_t* row, int64_t channel, int64_t remaining, Lanes lanes) {
+  if (kLanes != 8) return select(loadMask(row, channel, remaining, lanes), x, 0.0f);
+  // Half the instructions: the byte is broadcast as it is loaded.
+  using Bytes = uint8_t __attribute__((vector_size(sizeof(Words))));
+  const Words laneBits = allWords(1) << laneNumbers();
+  return fromWords(wordsOf(x) & Words((Words(Bytes{} + row[channel >> 3]) & laneBits) == laneBits));
+}
+
 template <class Lanes>
 HC_INLINE void storeMask(uint8_t* row, int64_t channel, int64_t remaining, Mask mask, Lanes) {
   uint8_t* at = row + (channel >> 3);
