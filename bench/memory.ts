@@ -33,7 +33,8 @@ async function measure(phi: number, batch: number, mode: Mode): Promise<number> 
   hc.emptyCache();
   hc.manualSeed(1);
   const model = new EfficientDet(design, COCO_CLASSES);
-  const trainer = new Trainer(model, { ...mode, steps: 10, lr: 1e-4 });
+  // From a higher scale, the largest models would skip their first steps while the scaler backs off.
+  const trainer = new Trainer(model, { ...mode, steps: 10, lr: 1e-4, initScale: 16 });
   // The optimizer makes its state at the end of the first step, and later steps run beside it.
   trainer.step(small, 0);
   const firstWeights = () => model.parameters()[0]?.data().join();

@@ -38,6 +38,11 @@ type Flags = FlagValues<ReturnType<typeof flagsOf>>;
 
 function checkFlags(flags: Flags, size: number, stride: number): void {
   if (flags.resume && flags.save === undefined) throw new InputError('--resume needs --save, the folder of the run.');
+  if (flags.steps === 0 && flags.save !== undefined) {
+    throw new InputError(
+      '--steps 0 neither saves nor resumes. To test a saved run, give --weights its weights.safetensors.',
+    );
+  }
   if (flags.images !== undefined && flags.data === undefined) throw new InputError('--images needs --data.');
   if (flags.headOnly && flags.weights === undefined && !flags.resume) {
     throw new InputError('--head-only needs --weights, or the rest of the network would stay random.');

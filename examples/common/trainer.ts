@@ -17,6 +17,8 @@ export interface StepOptions {
   lr: number;
   headOnly?: boolean;
   checkpointing?: boolean;
+  /** The first loss scale. Default 1024. */
+  initScale?: number;
 }
 
 /** AdamW with a warm-up and a cosine decay, under autocast. */
@@ -28,7 +30,7 @@ export class Trainer {
     model: Network<unknown>,
     readonly options: StepOptions,
   ) {
-    const { steps, lr, headOnly, checkpointing = false } = options;
+    const { steps, lr, headOnly, checkpointing = false, initScale = 1024 } = options;
     if (headOnly) for (const part of model.trunk()) hc.nn.freezeBatchNorm(part.freeze());
     setCheckpointing(model.train(), checkpointing);
     this.#parameters = model.parameters().filter(({ requiresGrad }) => requiresGrad);
@@ -41,7 +43,7 @@ export class Trainer {
       warmupSteps: Math.floor(WARMUP_SHARE * steps),
     });
     // The scaler also skips a step whose gradient is not finite, which is worth having in every dtype.
-    this.state = { model, optimizer, schedule, scaler: new hc.amp.GradScaler({ initScale: 1024 }) };
+    this.state = { model, optimizer, schedule, scaler: new hc.amp.GradScaler({ initScale }) };
   }
 
   /** Returns the loss, without waiting for the GPU. */

@@ -64,6 +64,7 @@ test.each([
   [['--size', '70'], '--size takes a multiple of 8'],
   [['--resume'], '--resume needs --save'],
   [['--resume', '--save', 'absent'], 'checkpoint.safetensors to resume'],
+  [['--steps', '0', '--save', 'absent'], '--steps 0 neither saves nor resumes'],
   [['--head-only'], '--head-only needs --weights'],
   [['--weights', 'absent'], 'The weights in absent cannot be loaded'],
   [['--held-out', '50000'], 'leaves none to train on'],
