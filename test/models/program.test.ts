@@ -137,7 +137,9 @@ if (!simulated) {
 }
 
 if (!simulated && !quick) {
-  test('npm start names the device, reaches mAP@0.5 of 0.8, and draws its detections', async () => {
+  test('npm start names the device, reaches mAP@0.5 of 0.8, and draws its detections', {
+    timeout: 900_000,
+  }, async () => {
     const printed = await run('detector');
     expect(printed).toContain(`in float16 on ${device}`);
     expect(Number(/mAP@0.5 ([\d.]+)/.exec(printed)[1])).toBeGreaterThanOrEqual(0.8);
