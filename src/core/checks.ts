@@ -20,6 +20,7 @@ export function watchingUses<T>(listener: (tensor: AnyTensor) => void, body: () 
   }
 }
 
+/** Every op must pass each of its tensors through here, even on a fast path: `checkpoint` learns of them this way. */
 export function checkTensor(value: unknown, what: string): asserts value is AnyTensor {
   if (!Tensor.is(value)) fail('ARGUMENT', `expected ${what} to be a tensor, got ${describe(value)}`);
   if (value.isDisposed) fail('DISPOSED', `${what}, of shape ${formatShape(value.shape)}, is disposed`);

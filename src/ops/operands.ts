@@ -29,16 +29,15 @@ export function checkFillFor(value: unknown, what: string, dtype: DType): number
   return value;
 }
 
-function isLiveFloat(value: unknown): value is Tensor {
-  return Tensor.is(value) && !value.isDisposed && isFloat(value.dtype);
-}
-
 /** Returns the dtype of arithmetic on the inputs. Only comparisons take int64, and numbers beyond int32. */
 export function checkOperands(inputs: readonly MapInput[], compares = false): FloatType | 'int32' {
   const first = inputs[0];
   const second = inputs[1];
-  if (inputs.length === 2 && isLiveFloat(first) && isLiveFloat(second) && first.dtype === second.dtype)
-    return first.dtype;
+  if (inputs.length === 2 && Tensor.is(first) && Tensor.is(second) && first.dtype === second.dtype) {
+    checkTensor(first, 'an input');
+    checkTensor(second, 'an input');
+    if (isFloat(first.dtype)) return first.dtype;
+  }
   let hasTensor = false;
   for (const input of inputs) {
     if (typeof input === 'number') continue;

@@ -3,9 +3,9 @@ import { describe, expect, test } from 'vitest';
 import { collectGarbage } from '../../dist/native/diagnostics.js';
 import { isFloat } from '../reference/rounding.ts';
 import { onCuda } from '../support/device.ts';
-import { expectError, expectSameBits } from '../support/expect.ts';
+import { expectError, expectSameBits, expectValues } from '../support/expect.ts';
 import { Random } from '../support/random.ts';
-import { toTensor } from '../support/tensors.ts';
+import { toTensor, variable } from '../support/tensors.ts';
 import { call, library, tensorsFor } from './check.ts';
 import { table } from './table/index.ts';
 import { Input, SIZES } from './table/row.ts';
@@ -67,6 +67,22 @@ for (const row of table) {
         const flags = (results) => results.map((result) => result.requiresGrad);
         expect(flags(call(row.op, args, tensors))).toEqual(outputs.map(({ dtype }) => tracked && isFloat(dtype)));
         expect(flags(hc.noGrad(() => call(row.op, args, tensors)))).not.toContain(true);
+      });
+    });
+
+    test('a checkpoint that closes over its inputs keeps them until backward', () => {
+      hc.scope(() => {
+        const [x, tensors] = [variable(1), []];
+        const run = () => {
+          call(row.op, args, tensors);
+          return x.square();
+        };
+        const y = hc.scope(() => {
+          tensors.push(...tensorsFor(inputs));
+          return hc.checkpoint(run);
+        });
+        y.backward();
+        expectValues(x.grad, 2);
       });
     });
 
