@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <exception>
 #include <string>
 #include <string_view>
 
@@ -10,10 +11,14 @@ namespace halfcore::sim {
 enum class FaultKind { IllegalAddress, Misaligned, IllegalInstruction, Hazard, Deadlock, Trap, Assert, Unsupported };
 
 // Thrown by whatever finds the fault. The scheduler adds the kernel, PTX line and thread.
-struct Fault {
+struct Fault : std::exception {
+  Fault(FaultKind faultKind, std::string text, int faultyLane = -1)
+      : kind(faultKind), message(std::move(text)), lane(faultyLane) {}
+  const char* what() const noexcept override { return message.c_str(); }
+
   FaultKind kind;
   std::string message;
-  int lane = -1;  // -1: the first lane that ran the instruction
+  int lane;  // -1: the first lane that ran the instruction
 };
 
 [[gnu::format(printf, 1, 2)]] std::string format(const char* pattern, ...);

@@ -20,11 +20,13 @@ constexpr auto kAbsolute = [](auto a) { return std::fabs(a); };
 
 // A NaN loses to a number, and -0 is less than +0: of equal values, the bits are merged.
 constexpr auto kMin = []<class T>(T a, T b) {
-  return a == b ? std::bit_cast<T>(std::bit_cast<Slot<T>>(a) | std::bit_cast<Slot<T>>(b)) : (a < b) | (b != b) ? a : b;
+  return a == b                    ? std::bit_cast<T>(std::bit_cast<Slot<T>>(a) | std::bit_cast<Slot<T>>(b))
+         : (a < b) | std::isnan(b) ? a
+                                   : b;
 };
 constexpr auto kMax = [](auto a, auto b) { return -kMin(-a, -b); };
-constexpr auto kMinOrNan = [](auto a, auto b) { return (a != a) | (b != b) ? a + b : kMin(a, b); };
-constexpr auto kMaxOrNan = [](auto a, auto b) { return (a != a) | (b != b) ? a + b : kMax(a, b); };
+constexpr auto kMinOrNan = [](auto a, auto b) { return std::isunordered(a, b) ? a + b : kMin(a, b); };
+constexpr auto kMaxOrNan = [](auto a, auto b) { return std::isunordered(a, b) ? a + b : kMax(a, b); };
 
 template <class T, size_t>
 using Repeat = T;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <bit>
+#include <cmath>
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
@@ -28,7 +29,7 @@ T fromSlot(Slot<T> slot) {
 template <class T>
 Slot<T> toSlot(T value) {
   if constexpr (std::is_same_v<T, float>) {
-    return value != value ? 0x7fffffff : std::bit_cast<uint32_t>(value);  // the one NaN that a GPU's arithmetic makes
+    return std::isnan(value) ? 0x7fffffff : std::bit_cast<uint32_t>(value);  // the one NaN that a GPU makes
   } else if constexpr (std::is_same_v<T, double>) {
     return std::bit_cast<uint64_t>(value);
   } else {

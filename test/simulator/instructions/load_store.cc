@@ -13,7 +13,7 @@ void gather(Word* __restrict destination, const LanePointers& pointers, size_t o
   const auto load = [&](int lane) {
     T value;
     std::memcpy(&value, pointers[lane] + offset, sizeof value);
-    destination[lane] = static_cast<Word>(value);
+    destination[lane] = static_cast<Word>(value);  // NOLINT(bugprone-signed-char-misuse): ld.s8 extends the sign
   };
   if (mask == kAllLanes) {
 #pragma GCC unroll 8
@@ -52,6 +52,7 @@ void runLoadParameter(Warp& warp, const Instruction& instruction, Mask mask) {
     T value;
     std::memcpy(&value, &parameters[offset + member * sizeof(T)], sizeof value);
     alignas(64) uint64_t values[kLanes];
+    // NOLINTNEXTLINE(bugprone-signed-char-misuse)
     for (uint64_t& each : values) each = static_cast<uint64_t>(value);
     writeWide(warp, instruction.operands[member], values, mask);
   }

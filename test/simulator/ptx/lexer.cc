@@ -86,7 +86,7 @@ void Lexer::advance() {
   }
   const char first = *position_++;
   if (first == '"') {
-    while (position_ < end_ && *position_++ != '"') continue;
+    for (bool closed = false; position_ < end_ && !closed; ++position_) closed = *position_ == '"';
   } else if (isWordCharacter(first)) {
     while (position_ < end_) {
       // Inline assembly may run directives together (".reg.b32") or leave no space before a register.

@@ -3,6 +3,7 @@
 
 #include <cstdio>
 #include <cstring>
+#include <stdexcept>
 
 #include "memory/tensor_map.h"
 #include "runtime/runtime.h"
@@ -11,12 +12,8 @@ using namespace halfcore::sim;
 
 namespace {
 
-struct Broken {
-  const char* rule;
-};
-
 void demand(bool condition, const char* rule) {
-  if (!condition) throw Broken{rule};
+  if (!condition) throw std::invalid_argument(rule);
 }
 
 int elementBytesOf(CUtensorMapDataType type) {
@@ -74,8 +71,8 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* out, CUtensorMapDataType type, cuui
     *out = {};
     std::memcpy(out, &map, sizeof map);
     return CUDA_SUCCESS;
-  } catch (const Broken& broken) {
-    std::fprintf(stderr, "halfcore simulator: invalid tensor map: %s\n", broken.rule);
+  } catch (const std::invalid_argument& broken) {
+    std::fprintf(stderr, "halfcore simulator: invalid tensor map: %s\n", broken.what());
     return CUDA_ERROR_INVALID_VALUE;
   }
 }

@@ -14,6 +14,7 @@ constexpr Extent kNoCluster{1, 1, 1};
 
 // Between <<< >>> and the stub that it calls. It is a stack because a launch's arguments may launch.
 constexpr int kMaxNestedLaunches = 16;
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization): dim3's constructor only lacks a noexcept
 thread_local cudaLaunchConfig_t configurations[kMaxNestedLaunches];
 thread_local int configurationCount = 0;
 

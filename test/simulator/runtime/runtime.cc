@@ -3,14 +3,15 @@
 #include <cinttypes>
 #include <cstdio>
 #include <exception>
+#include <stdexcept>
 #include <utility>
 
 namespace halfcore::sim {
 namespace {
 
-struct Rejection {
+struct Rejection : std::runtime_error {
+  Rejection(cudaError_t code, const std::string& message) : std::runtime_error(message), error(code) {}
   cudaError_t error;
-  std::string message;
 };
 
 thread_local cudaError_t lastError = cudaSuccess;
@@ -126,7 +127,7 @@ int& currentDevice() {
   return device;
 }
 
-void reject(cudaError_t error, std::string message) { throw Rejection{error, std::move(message)}; }
+void reject(cudaError_t error, const std::string& message) { throw Rejection(error, message); }
 
 void require(bool condition, const char* message) {
   if (!condition) reject(cudaErrorInvalidValue, message);
@@ -141,8 +142,7 @@ cudaError_t call(const std::function<void(Runtime&)>& body) {
     if (state.stickyError == cudaSuccess) body(state);
   } catch (const Rejection& rejection) {
     if (rejection.error == cudaErrorNotReady) return rejection.error;
-    std::snprintf(explanation, sizeof explanation, "%s: %s", textOf(rejection.error).description,
-                  rejection.message.c_str());
+    std::snprintf(explanation, sizeof explanation, "%s: %s", textOf(rejection.error).description, rejection.what());
     return lastError = explainedError = rejection.error;
   } catch (const Fault& fault) {
     poison(state, errorOf(fault.kind), fault.message);

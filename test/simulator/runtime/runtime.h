@@ -48,7 +48,7 @@ Runtime& runtime();
 int& currentDevice();
 
 // Ends a call with an error that does not poison the process.
-[[noreturn]] void reject(cudaError_t error, std::string message);
+[[noreturn]] void reject(cudaError_t error, const std::string& message);
 void require(bool condition, const char* message);
 
 // Runs a call's body under the lock, and turns what it throws into the call's result.
