@@ -10,7 +10,8 @@ export default defineConfig({
   test: {
     include: [againstPyTorch ? 'test/pytorch/**/*.test.ts' : 'test/**/*.test.ts'],
     exclude: againstPyTorch ? [] : ['test/pytorch/**'],
-    env: { HALFCORE_POISON: '1' },
+    // Tests read what child processes print, and mpirun gives those a terminal.
+    env: { HALFCORE_POISON: '1', FORCE_COLOR: '0' },
     // Node loads the built library itself, once for all of a worker's files.
     server: { deps: { external: [new RegExp(`^${library.replace(/\W/g, '\\$&')}`)] } },
     pool: 'forks',
