@@ -63,9 +63,14 @@ async function growthResults(setting: Setting, peaks: Peaks): Promise<Result[]> 
   ];
   const results: Result[] = [];
   for (const [label, small, large, growth] of cases) {
-    const before = await measure(small, setting.device, peaks, []);
-    const after = await measure(large, setting.device, peaks, []);
-    results.push({ label: `growth of time: ${label}`, value: after.ms / before.ms, unit: '×', atMost: growth });
+    // The sizes take turns, as the peers do, so that a change in the machine's mood meets both.
+    const ratios: number[] = [];
+    for (let round = 0; round < 5; round++) {
+      const before = await measure(small, setting.device, peaks, []);
+      ratios.push((await measure(large, setting.device, peaks, [])).ms / before.ms);
+      collectGarbage();
+    }
+    results.push({ label: `growth of time: ${label}`, value: median(ratios), unit: '×', atMost: growth });
   }
   return results;
 }
