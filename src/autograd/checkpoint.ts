@@ -11,6 +11,7 @@ import { needsGrad } from './graph.js';
 import { leafOf } from './leaf.js';
 import { isRecording, withRecording } from './mode.js';
 import { currentSaver, failOverwritten, HeldTensor, type SavedTensor, type Saver, withSaver } from './saved.js';
+import { copyOf, WriteLog } from './write-log.js';
 
 interface Moded {
   training: boolean;
@@ -27,6 +28,11 @@ export function isReplaying(): boolean {
 /** Whether a write to `tensor` would repeat one that a checkpointed function made on its first run. */
 export function isRepeatedWrite(tensor: AnyTensor): boolean {
   return replayingRegions.some((region) => region.updated.has(tensor.storage));
+}
+
+/** Tells the open checkpoints that `tensor` is about to be overwritten. */
+export function noteWrite(tensor: AnyTensor): void {
+  for (const region of openRegions) region.writes.note(tensor);
 }
 
 /** Tells the open checkpoints that a module ran, so that they can run it in the same mode again. */
@@ -71,6 +77,7 @@ class Region implements Saver {
   readonly modes = new Map<Moded, boolean>();
   /** What the function wrote to that outlived it. */
   readonly updated = new Set<Storage>();
+  readonly writes = new WriteLog();
   /** The results of `computedOnce`, in order. */
   readonly kept: Tensor[] = [];
   readonly #random = randomState();
@@ -112,6 +119,7 @@ class Region implements Saver {
       if (tensor.isDisposed || needless.has(tensor)) this.#used.delete(tensor);
       else tensor.hold();
     }
+    this.writes.keepOnly(this.updated);
     this.#isOpen = false;
     this.#releaseIfDone();
   }
@@ -156,6 +164,7 @@ class Region implements Saver {
   #releaseIfDone(): void {
     if (this.#isOpen || this.#needed.size > 0) return;
     for (const input of this.#inputs.splice(0)) input.saved.release();
+    this.writes.keepOnly(new Set());
     const held = [...this.#used.keys()];
     this.#used.clear();
     for (const tensor of [...held, ...this.kept.splice(0)]) tensor.release();
@@ -166,7 +175,9 @@ class Region implements Saver {
     const collector: Saver = {
       save: (tensor) => {
         const number = next++;
-        if (this.#needed.has(number) && !this.#replayed.has(number)) this.#replayed.set(number, new HeldTensor(tensor));
+        if (this.#needed.has(number) && !this.#replayed.has(number)) {
+          this.#replayed.set(number, new HeldTensor(isRepeatedWrite(tensor) ? copyOf(tensor) : tensor));
+        }
         return new HeldTensor(tensor);
       },
     };
@@ -182,7 +193,7 @@ class Region implements Saver {
     setRandomState(this.#random);
     for (const [module, training] of this.modes) module.training = training;
     try {
-      withAutocast(this.#autocast, () => scope(run));
+      withAutocast(this.#autocast, () => scope(() => this.writes.rewound(run)));
     } finally {
       replayingRegions.pop();
       openRegions.push(...interrupted);

@@ -1,5 +1,6 @@
-import { isRepeatedWrite } from '../autograd/checkpoint.js';
+import { isRepeatedWrite, noteWrite } from '../autograd/checkpoint.js';
 import { passThrough, recordMove } from '../autograd/graph.js';
+import { copyOf, writeUnnoticed } from '../autograd/write-log.js';
 import { arranged, cast, transferred } from '../core/arrange.js';
 import { checkChoice, checkDtype, checkTensor } from '../core/checks.js';
 import { type Device, resolveDevice } from '../core/device.js';
@@ -74,10 +75,14 @@ export function assign<D extends DType>(x: Tensor<D>, source: AnyTensor | number
     if (typeof source === 'object' && !broadcastsTo(source.shape, x.shape)) {
       fail('SHAPE', `shape ${formatShape(source.shape)} does not broadcast to ${formatShape(x.shape)}`);
     }
-    if (isRepeatedWrite(x)) return x;
-    if (typeof source === 'number') copyInto(x, source);
-    else
-      copyInto(x, source.storage === x.storage ? map('copy', source.dtype, [source]) : transferred(source, x.device));
+    const apart = (from: AnyTensor) => (from.storage === x.storage ? copyOf(from) : transferred(from, x.device));
+    const values = typeof source === 'number' ? source : apart(source);
+    if (isRepeatedWrite(x)) {
+      writeUnnoticed(x, values);
+      return x;
+    }
+    noteWrite(x);
+    copyInto(x, values);
     x.storage.markWritten();
     return x;
   });

@@ -119,6 +119,25 @@ test('no buffer is updated twice, and no hook fires twice', () => {
   ]);
 });
 
+test.each([
+  ['once', (fn, x) => checkpoint(fn, x)],
+  ['nested', (fn, x) => checkpoint((outer) => checkpoint(fn, outer.mul(1)), x)],
+])('a buffer that the function reads and then overwrites has its old values in the second run, %s', (_, wrap) => {
+  const [factor, x] = [hc.tensor([2]), variable([1])];
+  const grow = (input) => {
+    const scaled = input.mul(factor);
+    factor.assign(factor.add(1));
+    return scaled.add(factor).square();
+  };
+  hc.emptyCache();
+  const before = hc.memoryStats().liveBytes;
+  hc.scope(() => wrap(grow, x).add(wrap(grow, x)).backward());
+  // The slopes of (2x + 3)² and (3x + 4)² at 1.
+  expectValues(x.grad, 20 + 42);
+  expectValues(factor, 4);
+  expect(hc.memoryStats().liveBytes).toBe(before + 4);
+});
+
 test('parameters get gradients when no input wants one', () => {
   const weight = nn.parameter(hc.tensor([2]));
   checkpoint((x) => x.mul(weight).square(), hc.tensor([3])).backward();
