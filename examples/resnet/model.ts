@@ -1,6 +1,6 @@
 import * as hc from 'halfcore';
 
-const { BatchNorm2d, Conv2d, Linear, Module, Sequential } = hc.nn;
+const { BatchNorm2d, Conv2d, Linear, Module } = hc.nn;
 type Conv = hc.nn.Conv2d;
 type Norm = hc.nn.BatchNorm2d;
 
@@ -14,14 +14,11 @@ const normRelu = (channels: number): Norm => new BatchNorm2d(channels, { activat
 
 /** What stands in for a batch norm that was folded into the convolution before it. */
 class Folded extends Module {
-  forward(x: hc.Tensor, residual?: hc.Tensor): hc.Tensor {
-    return residual ? x.add(residual).relu() : x;
+  forwardAfter(convolution: Conv, x: hc.Tensor, residual?: hc.Tensor): hc.Tensor {
+    const output = convolution.forward(x);
+    return residual ? output.add(residual).relu() : output;
   }
 }
-
-/** `Sequential` has the convolution take the norm's statistics, which saves a pass over its output. */
-const convNorm = (convolution: Conv, norm: Norm | Folded, x: hc.Tensor): hc.Tensor =>
-  new Sequential(convolution, norm).forward(x);
 
 /** A block's last norm takes the residual before its ReLU, so that ReLU must not move into the convolution. */
 function foldBeforeResidual(convolution: Conv, norm: Norm): Conv {
@@ -57,10 +54,10 @@ export class Block extends Module {
   }
 
   forward(x: hc.Tensor): hc.Tensor {
-    const shortcut = this.downsample ? convNorm(...this.downsample, x) : x;
-    const first = convNorm(this.conv1, this.bn1, x);
-    if (!this.conv3 || !this.bn3) return this.bn2.forward(this.conv2.forward(first), shortcut);
-    return this.bn3.forward(this.conv3.forward(convNorm(this.conv2, this.bn2, first)), shortcut);
+    const shortcut = this.downsample ? this.downsample[1].forwardAfter(this.downsample[0], x) : x;
+    const first = this.bn1.forwardAfter(this.conv1, x);
+    if (!this.conv3 || !this.bn3) return this.bn2.forwardAfter(this.conv2, first, shortcut);
+    return this.bn3.forwardAfter(this.conv3, this.bn2.forwardAfter(this.conv2, first), shortcut);
   }
 
   fold(): void {
@@ -112,7 +109,7 @@ export class ResNet extends Module {
 
   /** `[batch, 3, height, width]` to `[batch, classes]` logits. */
   forward(images: hc.Tensor): hc.Tensor {
-    const stem = convNorm(this.conv1, this.bn1, images).maxPool2d(3, { stride: 2, padding: 1 });
+    const stem = this.bn1.forwardAfter(this.conv1, images).maxPool2d(3, { stride: 2, padding: 1 });
     const features = this.#blocks().reduce((x, block) => block.forward(x), stem);
     return this.fc.forward(features.mean({ dim: [2, 3] }));
   }

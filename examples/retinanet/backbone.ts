@@ -47,7 +47,7 @@ export class FrozenResNet extends Segmented {
 
   /** The maps at strides 8, 16 and 32. */
   forward(images: hc.Tensor): hc.Tensor[] {
-    const stem = (x: hc.Tensor) => this.bn1.forward(this.conv1.forward(x)).maxPool2d(3, { stride: 2, padding: 1 });
+    const stem = (x: hc.Tensor) => this.bn1.forwardAfter(this.conv1, x).maxPool2d(3, { stride: 2, padding: 1 });
     const c3 = this.chain([...this.layer1, ...this.layer2], this.segment(stem, images));
     const c4 = this.chain(this.layer3, c3);
     return [c3, c4, this.chain(this.layer4, c4)];

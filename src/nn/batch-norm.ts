@@ -8,8 +8,8 @@ import { type Activation, checkActivation } from '../ops/activations.js';
 import { type BatchNormOptions, convolveAndNormalise, type GatherRanks, normalise } from '../ops/batch-norm.js';
 import { ones, zeros } from '../ops/creation.js';
 import { buffer, parameter } from './members.js';
-import { Module } from './module.js';
-import type { Conv2d } from './weighted-layers.js';
+import { checkLayer, isPlain, type Layer, Module } from './module.js';
+import { Conv2d } from './weighted-layers.js';
 
 export interface BatchNormLayerOptions {
   /** Default 1e-5. */
@@ -82,12 +82,12 @@ export abstract class BatchNorm extends Module {
     });
   }
 
-  /** @internal `forward(conv.forward(x))`, with the statistics taken by the convolution. */
-  forwardAfter(conv: Conv2d, x: Tensor): Tensor {
+  /** @internal Runs neither module's `forward`. */
+  protected fuseWith(conv: Conv2d, x: Tensor, residual: Tensor | undefined): Tensor {
     noteMode(this);
     const convOptions = { bias: conv.bias, ...conv.options };
     return operation('conv2d with batchNorm', () =>
-      this.#counted(convolveAndNormalise(x, conv.weight, convOptions, this.#options(), this.gatherRanks)),
+      this.#counted(convolveAndNormalise(x, conv.weight, convOptions, this.#options(residual), this.gatherRanks)),
     );
   }
 
@@ -129,5 +129,18 @@ export class BatchNorm1d extends BatchNorm {
 export class BatchNorm2d extends BatchNorm {
   constructor(channels: number, options?: BatchNormLayerOptions) {
     super('BatchNorm2d', channels, options);
+  }
+
+  /**
+   * `this.forward(layer.forward(x), residual)`. After a `Conv2d` it runs as `convBatchNorm`, which saves a pass over the
+   * convolution's output, unless a hook watches either module or a subclass has replaced its `forward`.
+   */
+  forwardAfter(layer: Layer, x: Tensor, residual?: Tensor): Tensor {
+    named('forwardAfter', () => checkLayer(layer, 'the layer'));
+    if (layer instanceof Conv2d && isPlain(layer, Conv2d) && isPlain(this, BatchNorm2d)) {
+      return this.fuseWith(layer, x, residual);
+    }
+    const output = layer.forward(x);
+    return residual === undefined ? this.forward(output) : this.forward(output, residual);
   }
 }

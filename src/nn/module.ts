@@ -251,3 +251,13 @@ export interface Layer extends Module {
 export function checkModule(value: unknown, what: string): asserts value is Module {
   if (!(value instanceof Module)) fail('ARGUMENT', `expected ${what} to be a Module, got ${describe(value)}`);
 }
+
+export function checkLayer(value: unknown, what: string): void {
+  checkModule(value, what);
+  checkFunction(Reflect.get(value, 'forward'), `${what}'s forward`);
+}
+
+/** Whether calling `layer.forward` would run the built-in class's code and nothing else. */
+export function isPlain(layer: Layer, builtIn: { prototype: Layer }): boolean {
+  return Object.getPrototypeOf(layer).forward === builtIn.prototype.forward && !layer.isWatched;
+}

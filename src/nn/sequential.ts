@@ -1,14 +1,7 @@
-import { checkFunction } from '../core/checks.js';
 import { named } from '../core/errors.js';
 import type { Tensor } from '../core/tensor.js';
 import { BatchNorm2d } from './batch-norm.js';
-import { checkModule, type Layer, Module } from './module.js';
-import { Conv2d } from './weighted-layers.js';
-
-/** Whether calling `layer.forward` would run the built-in class's code and nothing else. */
-function isPlain<T extends Layer>(layer: Layer | undefined, builtIn: { prototype: T }): layer is T {
-  return layer !== undefined && Object.getPrototypeOf(layer).forward === builtIn.prototype.forward && !layer.isWatched;
-}
+import { checkLayer, type Layer, Module } from './module.js';
 
 /** Runs its layers in order. A `Conv2d` followed by a `BatchNorm2d` runs as `convBatchNorm`, unless a hook watches either. */
 export class Sequential extends Module {
@@ -18,10 +11,7 @@ export class Sequential extends Module {
   constructor(...layers: Layer[]) {
     super();
     named('Sequential', () => {
-      for (const [index, layer] of layers.entries()) {
-        checkModule(layer, `layer ${index}`);
-        checkFunction(layer.forward, `layer ${index}'s forward`);
-      }
+      for (const [index, layer] of layers.entries()) checkLayer(layer, `layer ${index}`);
     });
     this.layers = layers;
   }
@@ -30,7 +20,7 @@ export class Sequential extends Module {
     let result = x;
     for (let index = 0; index < this.layers.length; index++) {
       const [layer, next] = [this.layers[index] as Layer, this.layers[index + 1]];
-      if (isPlain(layer, Conv2d) && isPlain(next, BatchNorm2d)) {
+      if (next instanceof BatchNorm2d) {
         result = next.forwardAfter(layer, result);
         index++;
       } else {

@@ -33,8 +33,9 @@ describe('a warm ResNet-50 training step at batch 128 on an H100', () => {
     expect(shortOf(0.95 * H100.multiprocessors, convolutions)).toEqual([]);
   });
 
-  test('takes the statistics in the epilogue, but for the last norm of each block', () => {
-    expect(count(/^norm.moments/)).toBe(16);
+  test('takes all statistics in the epilogue', () => {
+    expect(count(/^norm.forward/)).toBe(CONVOLUTIONS);
+    expect(count(/^norm.moments/)).toBe(0);
   });
 
   test('casts each weight once', () => {

@@ -1,7 +1,8 @@
 import * as hc from 'halfcore';
-import { expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
+import { traceKernels } from '../../dist/native/diagnostics.js';
 import { expectArray, expectError, expectValues, float32Slack } from '../support/expect.ts';
-import { toNd, values } from '../support/tensors.ts';
+import { leaf, toNd, values } from '../support/tensors.ts';
 
 const { nn } = hc;
 const column = (...numbers: number[]) => hc.tensor(numbers, { shape: [numbers.length, 1] });
@@ -88,4 +89,59 @@ test('a Sequential fuses a convolution with its norm, to the same effect as when
     return [output, ...Object.values(norm.stateDict())];
   });
   for (const [n, tensor] of fused.entries()) expectArray(tensor, toNd(apart[n]), float32Slack(18));
+});
+
+describe('forwardAfter', () => {
+  function block(prepare = (_conv, _norm) => {}) {
+    hc.manualSeed(3);
+    const [conv, norm] = [new nn.Conv2d(8, 8, 3, { padding: 1 }), new nn.BatchNorm2d(8, { activation: 'silu' })];
+    prepare(conv, norm);
+    return { conv, norm, x: leaf(hc.randn([2, 8, 5, 5])), upstream: hc.randn([2, 8, 5, 5]) };
+  }
+
+  test.each(['train', 'eval'])('gives the results, state and gradients of the two calls, in %s mode', (mode) => {
+    const [fused, apart] = [true, false].map((fuses) => {
+      const { conv, norm, x, upstream } = block((_, each) => each[mode]());
+      const output = fuses ? norm.forwardAfter(conv, x, x) : norm.forward(conv.forward(x), x);
+      output.backward(upstream);
+      return [output, ...Object.values(norm.stateDict()), x.grad, conv.weight.grad, norm.weight.grad];
+    });
+    for (const [n, tensor] of fused.entries()) expectArray(tensor, toNd(apart[n]), float32Slack(72));
+  });
+
+  test('takes no pass for the statistics of halves', () => {
+    const { conv, norm, x } = block();
+    const passesOf = (run) =>
+      traceKernels(() => hc.amp.autocast('float16', run)).filter((name) => /moments/.test(name));
+    expect(passesOf(() => norm.forward(conv.forward(x), x))).toEqual(['norm.moments']);
+    expect(passesOf(() => norm.forwardAfter(conv, x, x))).toEqual([]);
+  });
+
+  test.each(['conv', 'norm'])("calls the hooks of the %s, with that module's own inputs", (watched) => {
+    const modules = block();
+    const counts = [];
+    modules[watched].onForward((_module, inputs) => counts.push(inputs.length));
+    modules.norm.forwardAfter(modules.conv, modules.x, modules.x);
+    modules.norm.forwardAfter(modules.conv, modules.x);
+    expect(counts).toEqual(watched === 'conv' ? [1, 1] : [2, 1]);
+  });
+
+  test("runs a subclass's forward, and any other layer", () => {
+    class Silenced extends nn.Conv2d {
+      forward(x) {
+        return super.forward(x).mul(0);
+      }
+    }
+    const norm = new nn.BatchNorm2d(1, { eps: 0 }).eval();
+    const x = hc.full([1, 1, 1, 1], -3);
+    expectValues(norm.forwardAfter(new Silenced(1, 1, 1), x, x), -3);
+    expectValues(norm.forwardAfter(new nn.LeakyReLU({ slope: 0.5 }), x, x), -4.5);
+  });
+
+  test('refuses what is no layer, and a convolution of other channels, and counts neither', () => {
+    const { norm, x } = block();
+    expectError(() => norm.forwardAfter(x, x), 'ARGUMENT', 'forwardAfter', 'Module');
+    expectError(() => norm.forwardAfter(new nn.Conv2d(8, 4, 1), x), 'SHAPE');
+    expect(values(norm.numBatchesTracked)).toEqual([0]);
+  });
 });

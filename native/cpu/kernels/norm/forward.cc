@@ -12,6 +12,7 @@ void findStatistics(const Context& context, const NormForwardParams& params) {
   const Scratch memory(context.host, 3 * channels * sizeof(float));
   auto* moments = memory.as<float>();
   if (params.statistics == NormForwardParams::Statistics::Batch) {
+    context.host.noteKernel("norm.moments");
     measureTensor(context, {params.rows, channels, params.x, moments});
   } else {
     mergeParts(params.moments, params.parts, channels, moments);
