@@ -5,6 +5,7 @@ const PROGRAMS = new Map<string, () => Promise<unknown>>([
   ['scaling', () => import('./scaling.js')],
   ['page', () => import('./page.js')],
   ['timings', () => import('./timings.js')],
+  ['plans', () => import('./plans.js')],
   ['memory', () => import('./memory.js')],
 ]);
 

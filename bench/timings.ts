@@ -17,7 +17,7 @@ import { figureOf, isMet, type Report, type Result, summarise, targetOf } from '
 import { nameOf, type Setting } from './workload.js';
 
 const USAGE = `Usage: npm run bench -- [options] [filter]
-       npm run bench -- memory | scaling | page [--help]
+       npm run bench -- memory | scaling | plans | page [--help]
 
 Checks, then times, each row on the default device (HALFCORE_DEVICE).
 

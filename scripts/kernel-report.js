@@ -1,8 +1,8 @@
 // Runs a program on the simulator, and prints each kernel's counters beside what ptxas says of it.
-import { readdirSync, readFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { parseArgs } from 'node:util';
 import { collectLog } from '../test/simulator/log.js';
+import { buildProducts } from './build-products.js';
 import { attempt, root } from './commands.js';
 import { buildAddon, buildCuda, buildDist, installPackages } from './targets.js';
 
@@ -14,7 +14,6 @@ With no program, it runs small cases that between them reach every kernel. HALFC
 default), and the simulator's other settings apply. docs/simulator.md explains the columns.`;
 
 const EVERY_KERNEL = join(root, 'test/cuda/programs/every-kernel.js');
-const PTXAS_ENTRY = /entry function '(\S+)' for 'sm_(\d+)a?'.*?(\d+) bytes spill stores/gs;
 
 function readArguments() {
   try {
@@ -29,12 +28,10 @@ function readArguments() {
   }
 }
 
-/** Spilled bytes by architecture and symbol, from the logs that the build keeps. */
+/** Spilled bytes by architecture and symbol. */
 function readSpills() {
-  const folder = join(root, 'out/native/cuda');
-  const logs = readdirSync(folder, { recursive: true, encoding: 'utf8' }).filter((path) => path.endsWith('.ptxas.log'));
-  const entries = logs.flatMap((path) => [...readFileSync(join(folder, path), 'utf8').matchAll(PTXAS_ENTRY)]);
-  return new Map(entries.map(([, symbol, architecture, bytes]) => [`${architecture} ${symbol}`, Number(bytes)]));
+  const kernels = buildProducts().flatMap((product) => product.kernels);
+  return new Map(kernels.map((one) => [`${Number.parseInt(one.architecture, 10)} ${one.symbol}`, one.spillBytes]));
 }
 
 /** @param {string} kernel A demangled signature. */

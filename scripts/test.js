@@ -4,6 +4,8 @@ import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync } from 'node
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
+import { readLog } from '../test/simulator/log.js';
+import { unreachedKernels } from './build-products.js';
 import { attempt, findProgram, packageProgram, root } from './commands.js';
 import { buildAddon, buildComm, buildCuda, buildDist, buildPrograms, findNvcc, installPackages } from './targets.js';
 
@@ -34,6 +36,7 @@ const OTHER_FOLDERS = ['cpu', 'cuda', 'simulator', 'dist', 'package', 'install',
  * @property {string} name
  * @property {string[]} folders
  * @property {Record<string, string>} env
+ * @property {string} [reaches] An architecture, each of whose kernels the run must launch on the simulator.
  * @property {string | false} [lacksProgram] Why it cannot run, if an install would mend that.
  * @property {string | false} [lacksHardware]
  */
@@ -79,10 +82,24 @@ function planRuns() {
       lacksProgram: lacksMpi || lacksSimulator,
     },
     { name: 'simulator checks', folders: ['simulator', 'cuda'], env: onCpu, lacksProgram: lacksSimulator },
-    ...['sm_90', 'sm_75', 'sm_80', 'sm_86', 'sm_120'].map((profile) => ({
+    {
+      name: 'simulator sm_90 ops',
+      folders: ['ops'],
+      env: { HALFCORE_SIM: 'sm_90', HALFCORE_SIM_ALL_RACES: '1' },
+      reaches: '90a',
+      lacksProgram: lacksSimulator,
+    },
+    {
+      name: 'simulator sm_90',
+      folders: DEVICE_FOLDERS.filter((folder) => folder !== 'ops'),
+      env: { ...quick, HALFCORE_SIM: 'sm_90' },
+      lacksProgram: lacksSimulator,
+    },
+    ...['sm_75', 'sm_80', 'sm_86', 'sm_120'].map((profile) => ({
       name: `simulator ${profile}`,
-      folders: profile === 'sm_90' ? DEVICE_FOLDERS : KERNEL_FOLDERS,
+      folders: KERNEL_FOLDERS,
       env: { ...quick, HALFCORE_SIM: profile },
+      reaches: profile === 'sm_75' ? '75' : '80',
       lacksProgram: lacksSimulator,
     })),
     {
@@ -95,16 +112,20 @@ function planRuns() {
 }
 
 /** @param {Run} run */
-function execute({ folders, env }) {
+function execute({ folders, env, reaches }) {
   const scratch = mkdtempSync(join(tmpdir(), 'halfcore-test-'));
   const report = join(scratch, 'report.json');
   const reporters = ['--reporter=minimal', '--reporter=json', `--outputFile.json=${report}`];
   const args = ['run', ...reporters, '--maxWorkers=100%', ...folders.map((folder) => `test/${folder}/`)];
-  const succeeded = attempt(packageProgram('vitest'), args, { env: environmentWith(env) });
+  const log = join(scratch, 'launches.jsonl');
+  const settings = reaches === undefined ? env : { ...env, HALFCORE_SIM_LOG: log };
+  const succeeded = attempt(packageProgram('vitest'), args, { env: environmentWith(settings) });
+  const unreached = reaches === undefined ? [] : unreachedKernels(reaches, readLog(log).launches);
+  for (const symbol of unreached) console.error(`No test launched ${symbol}`);
   const { numPassedTests = 0, numFailedTests = 0 } = existsSync(report) ? JSON.parse(readFileSync(report, 'utf8')) : {};
   rmSync(scratch, { recursive: true });
   // A crash, or a file that does not load, fails no single test.
-  return { passed: numPassedTests, failed: succeeded ? 0 : Math.max(1, numFailedTests) };
+  return { passed: numPassedTests, failed: unreached.length + (succeeded ? 0 : Math.max(1, numFailedTests)) };
 }
 
 const options = /** @type {const} */ ({ 'require-all': { type: 'boolean' }, help: { type: 'boolean' } });
@@ -128,7 +149,7 @@ if (runs.length === 0) {
 }
 const totals = { passed: 0, failed: 0 };
 const summary = runs.map((run) => {
-  const label = run.name.padEnd(18);
+  const label = run.name.padEnd(21);
   if (run.lacksProgram && values['require-all']) {
     totals.failed++;
     return `${label}FAILED to run: ${run.lacksProgram}`;

@@ -85,6 +85,14 @@ napi_value stopTrace(Call& call) {
   return names;
 }
 
+void requestPlan(Call& call) {
+  const std::string name = call.argument().As<Napi::String>();
+  const int64_t multiprocessors = integerArgument(call);
+  Call::require(multiprocessors >= 0 && multiprocessors <= INT16_MAX, "the multiprocessor count is out of range");
+  call.context().diagnostics.planName = name;
+  call.context().diagnostics.planMultiprocessors = static_cast<int>(multiprocessors);
+}
+
 void startTimer(Call& call) { deviceArgument(call).backend().startTimer(); }
 napi_value elapsedMilliseconds(Call& call) {
   return toNumber(call, deviceArgument(call).backend().elapsedMilliseconds());
@@ -117,6 +125,7 @@ void exportRuntime(Napi::Object& exports, Context& context) {
   exportFunction<forcedCollections>(exports, context, "forcedCollections");
   exportFunction<startTrace>(exports, context, "startTrace");
   exportFunction<stopTrace>(exports, context, "stopTrace");
+  exportFunction<requestPlan>(exports, context, "requestPlan");
   exportFunction<startTimer>(exports, context, "startTimer");
   exportFunction<elapsedMilliseconds>(exports, context, "elapsedMilliseconds");
   exportFunction<runPeakLoop>(exports, context, "runPeakLoop");

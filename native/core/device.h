@@ -15,6 +15,8 @@ struct Diagnostics {
   bool poison = false;  // Fill memory with 0xFF, a NaN in every float dtype, before handing it out.
   bool tracing = false;
   std::vector<std::string> kernels;
+  std::string planName;  // See PlanRequest.
+  int planMultiprocessors = 0;
 };
 
 // A backend with its allocator.
@@ -37,6 +39,7 @@ class Device final : public Host {
   void noteKernel(const char* name) override {
     if (diagnostics_.tracing) diagnostics_.kernels.emplace_back(name);
   }
+  PlanRequest planRequest() const override { return {diagnostics_.planName.c_str(), diagnostics_.planMultiprocessors}; }
 
  private:
   Diagnostics& diagnostics_;

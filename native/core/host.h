@@ -7,6 +7,12 @@
 
 namespace halfcore {
 
+// Overrules the CUDA backend's choice of plan for matrix products, for tests and tuning.
+struct PlanRequest {
+  const char* name;     // As traces give it, or empty for the planner's own choice.
+  int multiprocessors;  // To plan for, or 0 for the card's.
+};
+
 // What the addon does for a backend. Call it only from the thread that called the backend.
 class Host {
  public:
@@ -16,6 +22,7 @@ class Host {
   virtual void recycle(void* data, size_t bytes) = 0;
   // Records `family.variant` for tests and diagnosis. One branch when nobody is tracing.
   virtual void noteKernel(const char* name) = 0;
+  virtual PlanRequest planRequest() const = 0;
 
  protected:
   ~Host() = default;

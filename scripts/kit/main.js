@@ -10,7 +10,8 @@ const USAGE = `Usage: run [options] [filter]
 
 Runs the suite, the NCCL check and the benchmarks on the GPU.
 
-  filter             a regular expression for the steps' names, such as 'ops/conv', '^bench' or 'nccl'
+  filter             a regular expression for the steps' names, such as 'ops/conv', '^bench' or 'nccl';
+                     '^plans' times every plan of each product, which a whole run leaves out
   --list             print the steps' names, and stop
   --rows <regex>     benchmark only the rows that match
   --results <folder> where summary.txt, log.txt and results.jsonl go; halfcore-results by default

@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { root } from '../commands.js';
 
 /** Folders of test/ that need a compiler, MPI, qemu or the network, and say nothing about a GPU. */
-export const FOLDERS_LEFT_OUT = ['simulator', 'cpu', 'dist', 'pytorch', 'types', 'package', 'install', 'docs'];
+export const FOLDERS_LEFT_OUT = ['simulator', 'cuda', 'cpu', 'dist', 'pytorch', 'types', 'package', 'install', 'docs'];
 
 export const NCCL_CHECK = 'out/halfcore_nccl_check';
 
@@ -32,23 +32,16 @@ const MOST_TEST_PROCESSES = 6;
 
 const lacksGpu = (/** @type {Host} */ { gpus }) => (gpus === 0 ? 'it needs a GPU' : undefined);
 
-/**
- * @param {Host} host
- * @returns {Step[]} the kernels' tests first, in case time runs out
- */
-function testSteps(host) {
+/** @returns {Step[]} the kernels' tests first, in case time runs out */
+function testSteps() {
   const paths = readdirSync(join(root, 'test'), { recursive: true, encoding: 'utf8' });
   const files = paths.filter((path) => path.endsWith('.test.ts')).map((path) => `test/${path}`);
   const vitest = [process.execPath, 'node_modules/vitest/vitest.mjs', 'run', '--maxWorkers=1'];
-  const steps = files
-    .filter((file) => !file.startsWith('test/cuda/'))
+  return files
+    .filter((file) => !FOLDERS_LEFT_OUT.some((folder) => file.startsWith(`test/${folder}/`)))
     .sort()
     .sort((a, b) => Number(KERNEL_TESTS.test(b)) - Number(KERNEL_TESTS.test(a)))
     .map((file) => ({ name: file, command: [...vitest, file] }));
-  // The rest of test/cuda needs the simulator.
-  const everyKernel = 'test/cuda/variants.test.ts';
-  const command = [...vitest, everyKernel, '-t', "this machine's GPU"];
-  return [{ name: everyKernel, command, unavailable: lacksGpu(host) }, ...steps];
 }
 
 /**
@@ -73,6 +66,20 @@ function benchmarkSteps(withPytorch, rows) {
 }
 
 /**
+ * @param {Host} host
+ * @param {string | undefined} rows
+ * @returns {Step}
+ */
+function plansStep(host, rows) {
+  const filter = rows === undefined ? [] : [`--rows=${rows}`];
+  return {
+    name: 'plans',
+    command: [process.execPath, 'compiled/bench/main.js', 'plans', ...filter],
+    unavailable: lacksGpu(host),
+  };
+}
+
+/**
  * It uses every GPU that it finds.
  * @param {Host} host
  * @returns {Step}
@@ -94,10 +101,12 @@ function ncclStep(host) {
 export function planRun({ filter, rows, fileSeconds }, host) {
   const parallel = Math.min(MOST_TEST_PROCESSES, Math.ceil(availableParallelism() / 2));
   const phases = [
-    { steps: testSteps(host), share: 4, parallel, stepSeconds: fileSeconds },
+    { steps: testSteps(), share: 4, parallel, stepSeconds: fileSeconds },
     { steps: [ncclStep(host)], share: 1, parallel: 1, stepSeconds: fileSeconds },
     { steps: benchmarkSteps(host.hasPytorch, rows), share: 5, parallel: 1 },
   ];
+  // It is for tuning and takes minutes, so it runs only when asked for.
+  if (filter.source.includes('plans')) phases.push({ steps: [plansStep(host, rows)], share: 5, parallel: 1 });
   return phases
     .map((phase) => ({ ...phase, steps: phase.steps.filter(({ name }) => filter.test(name)) }))
     .filter(({ steps }) => steps.length > 0);

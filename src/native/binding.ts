@@ -55,6 +55,7 @@ interface Addon
   forcedCollections(): number;
   startTrace(): void;
   stopTrace(): string[];
+  requestPlan(name: string, multiprocessors: number): void;
   startTimer(device: number): void;
   elapsedMilliseconds(device: number): number;
   runPeakLoop(device: number, dtype: number, iterations: number): number;

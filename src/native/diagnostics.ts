@@ -22,6 +22,39 @@ export function traceKernels(run: () => unknown): string[] {
   return addon.stopTrace();
 }
 
+export interface PlanRequest {
+  /** As traces give it, such as 'wgmma.128x256.cluster'. A product that it does not suit throws. */
+  name?: string;
+  /** Plans as for a card of this size. */
+  multiprocessors?: number;
+}
+
+/** Overrules the planner for each matmul and dense convolution that `run` launches on a GPU. */
+export function withPlan<T>({ name = '', multiprocessors = 0 }: PlanRequest, run: () => T): T {
+  addon.requestPlan(name, multiprocessors);
+  try {
+    return run();
+  } finally {
+    addon.requestPlan('', 0);
+  }
+}
+
+const suitedPlans = (error: unknown) => /does not suit this product; these do: (.*)/.exec(String(error))?.[1];
+
+export const isUnsuitedPlan = (error: unknown): boolean => suitedPlans(error) !== undefined;
+
+/** The plans that suit the first product that `run` launches on a GPU: by engine, and then cheapest first. */
+export function plansFor(run: () => unknown, multiprocessors?: number): string[] {
+  try {
+    withPlan({ name: '?', multiprocessors }, run);
+  } catch (error) {
+    const listed = suitedPlans(error);
+    if (listed === undefined) throw error;
+    return listed.split(', ');
+  }
+  return [];
+}
+
 export function describeDevice(device: string): DeviceInfo {
   return addon.deviceInfo(deviceNumber(device));
 }

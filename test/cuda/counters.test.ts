@@ -15,20 +15,23 @@ const total = (launches, ...names: string[]): number =>
   launches.reduce((sum, { counters }) => names.reduce((inner, name) => inner + counters[name], sum), 0);
 const bytesOf = (launches) => total(launches, 'globalLoadBytes', 'globalStoreBytes');
 
-function expectFullSectors({ name, launches }): void {
-  // The stores of a depthwise weight gradient, a few floats for each channel, are judged only with its loads.
-  const alone = name === 'depthwise: 3x3, weight' ? ['globalLoad'] : ACCESSES;
-  for (const accesses of [ACCESSES, ...alone.map((access) => [access])]) {
-    const sum = (counter: string) => total(launches, ...accesses.map((access) => access + counter));
-    expect.soft(sum('Bytes') / (SECTOR_BYTES * sum('Sectors')), `${accesses} of ${name}`).toBeGreaterThanOrEqual(0.9);
+function expectFullSectors(name: string, launches): void {
+  for (const access of ACCESSES) {
+    const [bytes, sectors] = ['Bytes', 'Sectors'].map((counter) => total(launches, access + counter));
+    expect.soft(bytes, `${access} of ${name}`).toBeGreaterThanOrEqual(0.9 * SECTOR_BYTES * sectors);
   }
 }
 
-describe.each(['sm_75', 'sm_80', 'sm_90'])('products of aligned shapes on %s', (profile) => {
+describe.each([
+  { profile: 'sm_75', plans: 4 },
+  { profile: 'sm_80', plans: 4 },
+  { profile: 'sm_90', plans: 28 },
+])('products of aligned shapes on $profile', ({ profile, plans }) => {
   let sections: ReturnType<typeof simulate>;
   beforeAll(() => {
     sections = simulate('aligned-shapes.js', { profile });
-    expect(sections).toHaveLength(24);
+    // Four layouts for each plan of halves and of float32, and three passes of seven convolutions.
+    expect(sections).toHaveLength(4 * (plans + 2) + 3 * 7);
   });
 
   test('have no bank conflicts', () => {
@@ -41,7 +44,12 @@ describe.each(['sm_75', 'sm_80', 'sm_90'])('products of aligned shapes on %s', (
     }
   });
 
-  test('use 90% of the sectors that they touch', () => sections.forEach(expectFullSectors));
+  test('use 90% of the sectors that they touch, in the loads and in the stores of every launch', () => {
+    for (const { name, launches } of sections) {
+      expect(bytesOf(launches), name).toBeGreaterThan(0);
+      for (const launch of launches) expectFullSectors(`${launch.kernel} in ${name}`, [launch]);
+    }
+  });
 });
 
 describe.each([
@@ -54,7 +62,9 @@ describe.each([
     expect(sections).toHaveLength(10);
   });
 
-  test('use 90% of the sectors that they touch', () => sections.forEach(expectFullSectors));
+  test('use 90% of the sectors that they touch', () => {
+    for (const { name, launches } of sections) expectFullSectors(name, launches);
+  });
 
   test('move no more than 1.1 times the least bytes', () => {
     for (const { name, launches, facts } of sections) {

@@ -1,7 +1,7 @@
 import { execFileSync, spawnSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { beforeAll, describe, expect, test } from 'vitest';
-import { buildProducts } from './build-products.ts';
+import { buildProducts } from '../../scripts/build-products.js';
 
 const FOUR_FAMILIES = /^(gemm\/|hopper\/|conv\/|norm\/|boxes\.cu)/;
 const hasCuobjdump = spawnSync('cuobjdump', ['--version']).status === 0;
@@ -29,7 +29,7 @@ describe('the compiled kernels', () => {
   // setmaxnreg hands out what the block was launched with: 56 + 2 * 224 for its three warpgroups.
   test('start each Hopper product with the registers that its warpgroups share out', () => {
     const hopper = products.flatMap(({ kernels }) => kernels.filter(({ symbol }) => symbol.includes('gemmWgmma')));
-    expect(hopper.map(({ registers }) => registers)).toEqual(Array(24).fill(168));
+    expect(hopper.map(({ registers }) => registers)).toEqual(Array(40).fill(168));
   });
 
   test('draw no note of lost performance from ptxas', () => {

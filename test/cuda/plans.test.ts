@@ -31,10 +31,30 @@ describe('the choice of tile', () => {
       square(1024),
       { m: 256, n: 256, k: 65536 },
     ]);
-    expect(narrow).toEqual({ names: ['matmul.wgmma.128x64'], blocks: [132] });
+    expect(narrow).toEqual({ names: ['matmul.wgmma.128x64.turns'], blocks: [132] });
     expect(small).toEqual({ names: ['matmul.wgmma.128x64'], blocks: [128] });
-    expect(deep.names[0]).toMatch(/^matmul\.wgmma\..*split$/);
+    expect(deep.names[0]).toMatch(/^matmul\.wgmma\..*split/);
     expect(deep.blocks[0]).toBeGreaterThanOrEqual(128);
+  });
+
+  test('has the consumers take turns where sums are short, and each block has several tiles', () => {
+    const [short, long] = namesOf(
+      H100,
+      [512, 8192].map((k) => ({ m: 8192, n: 4096, k })),
+    );
+    expect([short, long]).toEqual(['matmul.wgmma.128x128.turns.cluster', 'matmul.wgmma.128x256.cluster']);
+  });
+
+  test('gives the multiprocessors that equal splits leave spare a tail of each sum', () => {
+    // Five tiles in 26 splits are 130 blocks.
+    const [, , weight] = plansOf(H100, [threeByThree(64, 56)]);
+    expect(weight).toEqual({ names: ['conv.weight.wgmma.128x64.split.tail'], blocks: [132] });
+  });
+
+  test('leaves a matmul of one wave whole', () => {
+    expect(plansOf(H100, [{ m: 2048, n: 2048, k: 8192 }])).toEqual([
+      { names: ['matmul.wgmma.128x256.cluster'], blocks: [128] },
+    ]);
   });
 
   test('follows the size of the card', () => {
@@ -48,9 +68,9 @@ describe('the choice of tile', () => {
 
   test('splits a strided data gradient by phase, and a weight gradient along the pixels', () => {
     const [forward, data, weight] = plansOf(H100, [threeByThree(128, 56, 2)]).map(({ names }) => names);
-    expect(forward).toEqual(['conv.forward.wgmma.128x128.cluster']);
+    expect(forward).toEqual(['conv.forward.wgmma.128x128.turns.cluster']);
     expect(data).toEqual(Array(4).fill(expect.stringMatching(/^conv\.data\.wgmma\.128x128/)));
-    expect(weight).toEqual([expect.stringMatching(/^conv\.weight\.wgmma\..*split$/)]);
+    expect(weight).toEqual([expect.stringMatching(/^conv\.weight\.wgmma\..*split/)]);
   });
 
   test('leaves to mma the windows that TMA cannot address or would mostly waste', () => {

@@ -2,7 +2,7 @@ import { beforeAll, describe, expect, test } from 'vitest';
 import { blocksOf, H100, isMatrixKernel, simulate } from './simulate.ts';
 
 const CONVOLUTIONS = 53;
-const ROW_KERNELS = /measureRows|normaliseRows|RowGradients|resample/;
+const ROW_KERNELS = /normaliseRows|RowGradients|resample|mapDense<\(halfcore::DType\)0/;
 
 describe('a warm ResNet-50 training step at batch 128 on an H100', () => {
   let cold: ReturnType<typeof simulate>[number];
@@ -18,19 +18,18 @@ describe('a warm ResNet-50 training step at batch 128 on an H100', () => {
     expect(warm.waits).toEqual([]);
   });
 
-  // A product of 128 equal tiles cannot use the last four multiprocessors without cutting every tile in two.
-  test('gives each heavy kernel a block for every multiprocessor, or each product for 95% of them', () => {
-    const shortOf = (least: number, launches) => launches.map(blocksOf).filter((blocks: number) => blocks < least);
+  test('gives each heavy kernel a block for every multiprocessor', () => {
     const rows = warm.launches.filter((launch) => ROW_KERNELS.test(launch.kernel));
     expect(rows.length).toBeGreaterThan(3 * CONVOLUTIONS);
-    expect(shortOf(H100.multiprocessors, rows)).toEqual([]);
 
-    // Each product has one note, which tells the convolutions from the small classifier.
+    // Each product has one note. The classifier is not heavy: it has a sixth of the smallest convolution's arithmetic.
     const notes = warm.notes.filter((note: string) => /^(conv|matmul)\./.test(note));
     const products = warm.launches.filter(isMatrixKernel);
     expect(products).toHaveLength(notes.length);
     const convolutions = products.filter((_, i: number) => notes[i].startsWith('conv'));
-    expect(shortOf(0.95 * H100.multiprocessors, convolutions)).toEqual([]);
+    expect(convolutions.length).toBeGreaterThanOrEqual(3 * CONVOLUTIONS - 1);
+
+    expect([...rows, ...convolutions].map(blocksOf).filter((blocks) => blocks < H100.multiprocessors)).toEqual([]);
   });
 
   test('takes all statistics in the epilogue', () => {

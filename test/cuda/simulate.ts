@@ -5,12 +5,10 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
 export interface Card {
-  /** Without one, the real GPU, which logs no launches. */
-  profile?: string;
+  profile: string;
   multiprocessors?: number;
   kernels?: string;
   launchOnly?: boolean;
-  poison?: boolean;
 }
 
 export const H100: Card = { profile: 'sm_90', multiprocessors: 132, launchOnly: true };
@@ -37,7 +35,6 @@ export function simulate(program: string, card: Card, args: string[] = []) {
       HALFCORE_SIM_SMS: card.multiprocessors?.toString(),
       HALFCORE_SIM_LAUNCH_ONLY: card.launchOnly ? '1' : undefined,
       HALFCORE_CUDA_KERNELS: card.kernels,
-      HALFCORE_POISON: card.poison ? '1' : undefined,
     });
     return splitIntoSections(
       readFileSync(log, 'utf8')

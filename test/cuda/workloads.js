@@ -1,11 +1,12 @@
-// Work that between it reaches every CUDA kernel, on a card with as few multiprocessors as the simulator's.
+// Work that between it reaches every CUDA kernel, for the kernel report and the test of seeds. test/ops checks results.
 // Each case takes a maker of inputs and returns tensors. None reads a value, so all run in launch-only mode too.
 import * as hc from 'halfcore';
+import { plansFor, withPlan } from '../../dist/native/diagnostics.js';
 
 const HALVES = ['float16', 'bfloat16'];
 const FLOATS = [...HALVES, 'float32'];
 
-/** Makes the same inputs on every device, in the same order. */
+/** Makes the same inputs on every run. */
 export function inputsOn(device) {
   hc.manualSeed(7);
   const place = (values, dtype) => values.to(dtype).to(device);
@@ -31,31 +32,41 @@ function withGradients(inputs, forward, upstream) {
 }
 
 const cases = [];
-/** `exact` marks work on small integers, whose results must have the CPU's very values. */
-const add = (name, exact, run) => cases.push({ name, exact, run });
+const add = (name, run) => cases.push({ name, run });
 
-// Widths that pick each tile, with remainders, more tiles than blocks, and two laps of the longest ring.
-const PRODUCTS = [
-  [648, 56, 1096],
-  [1000, 120, 200],
-  [904, 488, 136],
-];
+/** The results of `work` under each plan that suits its first product and has a name that matches. */
+const underPlans = (names, multiprocessors, work) =>
+  plansFor(work, multiprocessors)
+    .filter((name) => names.test(name))
+    .flatMap((name) => withPlan({ name, multiprocessors }, work));
+const UNSPLIT = /^(?!.*split)/;
+
 for (const dtype of FLOATS) {
-  for (const [m, n, k] of dtype === 'float32' ? [[136, 72, 200]] : PRODUCTS) {
-    add(`matmul of ${m} x ${n} x ${k} in ${dtype}, in four layouts`, true, ({ integers }) => {
-      const layouts = (rows, columns) => [
-        integers([rows, columns], dtype),
-        integers([columns, rows], dtype).transpose(0, 1),
-      ];
-      const rights = layouts(k, n);
-      return layouts(m, k).flatMap((left) => rights.map((right) => left.matmul(right)));
-    });
-  }
-  add(`split matmul of odd rows with a bias in ${dtype}`, true, ({ integers }) => [
+  add(`matmul on each tile in ${dtype}, in four layouts`, ({ integers }) => {
+    const layouts = (rows, columns) => [
+      integers([rows, columns], dtype),
+      integers([columns, rows], dtype).transpose(0, 1),
+    ];
+    const rights = layouts(136, 264);
+    return layouts(392, 136).flatMap((left) =>
+      rights.flatMap((right) => underPlans(UNSPLIT, 2, () => left.matmul(right))),
+    );
+  });
+  add(`matmul with a tail in ${dtype}`, ({ integers }) => {
+    const [left, right] = [integers([264, 1096], dtype), integers([1096, 136], dtype)];
+    return underPlans(/tail/, 14, () => left.matmul(right));
+  });
+  add(`three passes of windows on each mma tile in ${dtype}`, ({ image }) => {
+    const forward = (x, weight) => hc.conv2d(x, weight, { padding: 1 });
+    return underPlans(/^mma\.\w+$/, 2, () =>
+      withGradients([image([2, 24, 9, 9], dtype), image([72, 24, 3, 3], dtype)], forward, image),
+    );
+  });
+  add(`split matmul of odd rows with a bias in ${dtype}`, ({ integers }) => [
     hc.linear(integers([35, 6001], dtype), integers([21, 6001], dtype), { bias: integers([21], dtype) }),
   ]);
 }
-add('a batch of products, some with one matrix in common', true, ({ integers }) => {
+add('a batch of products, some with one matrix in common', ({ integers }) => {
   const [left, right] = [integers([3, 264, 136], 'float16'), integers([3, 136, 250], 'float16')];
   return [left.matmul(right), left.select(0, 0).matmul(right), left.slice(1, 0, 200).matmul(right.select(0, 1))];
 });
@@ -86,27 +97,26 @@ const CONVOLUTIONS = [
 for (const { x, w, dtypes = ['float16'], ...options } of CONVOLUTIONS) {
   const shapes = `${x.join('x')} by ${w.join('x')}, ${JSON.stringify(options)}`;
   for (const dtype of dtypes) {
-    add(`three passes of ${shapes} in ${dtype}`, true, ({ image, integers }) => {
+    add(`three passes of ${shapes} in ${dtype}`, ({ image, integers }) => {
       const [weight, bias] = [image(w, dtype), integers([w[0]], dtype)].map((values) => hc.nn.parameter(values));
       const forward = (input) => hc.conv2d(input, weight, { ...options, bias, activation: 'relu' });
       return [...withGradients([image(x, dtype)], forward, image), weight.grad, bias.grad];
     });
   }
-  add(`statistics in the epilogue of ${shapes}`, false, ({ image, device }) => {
+  add(`statistics in the epilogue of ${shapes}`, ({ image, device }) => {
     const [runningMean, runningVar] = [hc.zeros([w[0]], { device }), hc.ones([w[0]], { device })];
     const norm = { runningMean, runningVar, training: true, momentum: 1 };
     const result = hc.convBatchNorm(image(x, 'float16'), image(w, 'float16'), options, norm);
-    // A mean's error follows the size of its terms, which the deviations beside it give.
-    return [result, hc.stack([runningMean, runningVar.sqrt()], 0)];
+    return [result, runningMean, runningVar];
   });
 }
-add('batch norm of more channels than a block takes, in few rows and in many', false, ({ reals }) =>
+add('batch norm of more channels than a block takes, in few rows and in many', ({ reals }) =>
   [30, 600].flatMap((rows) => {
     const forward = (x, residual) => hc.batchNorm(x, { training: true, activation: 'relu', residual });
     return withGradients([reals([rows, 296], 'float16'), reals([rows, 296], 'float16')], forward, reals);
   }),
 );
-add('statistics from more tiles than one block can merge', false, ({ image, device }) => {
+add('statistics from more tiles than one block can merge', ({ image, device }) => {
   const [runningMean, runningVar] = [hc.zeros([8], { device }), hc.ones([8], { device })];
   const norm = { runningMean, runningVar, training: true, momentum: 1 };
   hc.convBatchNorm(image([1, 8, 258, 257], 'float16').abs(), image([8, 8, 1, 1], 'float16'), {}, norm);
@@ -119,7 +129,7 @@ for (const dtype of FLOATS) {
     ['silu', true],
     [undefined, false],
   ]) {
-    add(`batch norm with ${activation ?? 'running statistics'} in ${dtype}`, false, ({ reals, integers }) => {
+    add(`batch norm with ${activation ?? 'running statistics'} in ${dtype}`, ({ reals, integers }) => {
       const [weight, runningMean] = [hc.nn.parameter(reals([40], 'float32')), reals([40], 'float32')];
       const options = { weight, runningMean, runningVar: integers([40], 'float32', 1, 3), training, activation };
       const forward = (x, residual) => hc.batchNorm(x, { ...options, residual });
@@ -127,7 +137,7 @@ for (const dtype of FLOATS) {
     });
   }
 
-  add(`reductions and scans in ${dtype}`, true, ({ integers }) =>
+  add(`reductions and scans in ${dtype}`, ({ integers }) =>
     [
       [3, 40000],
       [1500, 12],
@@ -140,39 +150,39 @@ for (const dtype of FLOATS) {
   );
 }
 
-add('reductions and scans of integers', true, ({ integers }) => {
+add('reductions and scans of integers', ({ integers }) => {
   const x = integers([2, 9000], 'int32', -1000, 1000);
   return [x.sum({ dim: 1 }), x.max({ dim: 1 }), x.cumsum(1), x.mul(x)];
 });
 
-add('elementwise work on packs, single elements and turned copies', true, ({ integers }) => {
+add('elementwise work on packs, single elements and turned copies', ({ integers }) => {
   const [half, single] = [integers([40, 72], 'float16'), integers([40, 72], 'float32')];
   return [half.maximum(1), half.gt(0), half.mul(single), half.slice(1, 1, 70).neg(), half.transpose(0, 1).contiguous()];
 });
 
 for (const dtype of FLOATS) {
-  add(`dense maps and casts of ${dtype}`, true, ({ integers, device }) => {
+  add(`dense maps and casts of ${dtype}`, ({ integers, device }) => {
     const [a, b] = [integers([9, 1000], dtype), integers([9, 1000], dtype)];
     const usual = [a.add(b), hc.sub(1, a), a.mul(3), a.to('float32').to(dtype), hc.full([4104], 7, { dtype, device })];
     const activations = [(x) => x.relu(), (x) => x.leakyRelu({ slope: 0.25 })];
     return [...usual, ...activations.flatMap((activation) => withGradients([a.clone()], activation, integers))];
   });
-  add(`dense SiLU of ${dtype}`, false, ({ reals }) => withGradients([reals([9, 1000], dtype)], hc.silu, reals));
+  add(`dense SiLU of ${dtype}`, ({ reals }) => withGradients([reals([9, 1000], dtype)], hc.silu, reals));
 }
 
-add('random numbers', true, ({ device }) => [hc.randn([1001], { device })]);
+add('random numbers', ({ device }) => [hc.randn([1001], { device })]);
 
-add('softmax and cross entropy', false, ({ reals, integers }) => [
+add('softmax and cross entropy', ({ reals, integers }) => [
   ...withGradients([reals([9, 700], 'float16')], (x) => x.logSoftmax(1), reals),
   ...withGradients([reals([9, 700], 'float16')], (x) => hc.crossEntropy(x, integers([9], 'int32', 0, 699)), reals),
 ]);
 
-add('a short sort and a long one', true, ({ integers }) =>
+add('a short sort and a long one', ({ integers }) =>
   [50, 3000].map((length) => integers([3, length], 'float16', -99, 99).sort({ dim: 1 }).indices),
 );
 
 for (const dtype of ['uint8', 'float16', 'float32', 'int32', 'int64']) {
-  add(`indexing of ${dtype}`, true, ({ integers }) => {
+  add(`indexing of ${dtype}`, ({ integers }) => {
     const [table, source] = [integers([20, 9], dtype, 0, 9), integers([50, 9], dtype, 0, 9)];
     const index = integers([50, 9], 'int32', 0, 19);
     const sums = dtype.endsWith('32') ? [table.scatterAdd(0, index, source)] : [];
@@ -181,21 +191,21 @@ for (const dtype of ['uint8', 'float16', 'float32', 'int32', 'int64']) {
 }
 
 for (const channels of [16, 12, 3]) {
-  add(`pooling of ${channels} channels`, true, ({ image }) =>
+  add(`pooling of ${channels} channels`, ({ image }) =>
     [(x) => x.maxPool2d(3, { stride: 2, padding: 1 }), (x) => x.avgPool2d(2)].flatMap((pool) =>
       withGradients([image([2, channels, 9, 10], 'float16')], pool, image),
     ),
   );
 }
 
-add('boxes', true, ({ integers }) => {
+add('boxes', ({ integers }) => {
   const corners = integers([2, 1300, 2], 'float16', 0, 200);
   const boxes = hc.cat([corners, corners.add(integers([2, 1300, 2], 'float16', 10, 30))], 2);
   const { indices, counts } = hc.nmsPadded(boxes, integers([2, 1300], 'float16', 0, 500), { maxOutput: 1200 });
   return [indices, counts, hc.boxIou(boxes.slice(1, 0, 9), boxes.slice(1, 0, 300))];
 });
 
-add('an optimizer step over more tensors than one launch takes', false, ({ reals }) => {
+add('an optimizer step over more tensors than one launch takes', ({ reals }) => {
   const parameters = Array.from({ length: 70 }, (_, i) => hc.nn.parameter(reals([i === 66 ? 9001 : 1 + i], 'float32')));
   for (const parameter of parameters) parameter.grad = reals([...parameter.shape], 'float32');
   const norm = hc.optim.clipGradNorm(parameters, 1);

@@ -91,6 +91,21 @@ describe('convBatchNorm', () => {
     );
   });
 
+  test('merges the statistics of more tiles than one block can take', () => {
+    const random = new Random('many tiles');
+    const [x, weight] = [random.integers([1, 8, 258, 257], 0, 1), random.integers([8, 8, 1, 1], -1, 1)];
+    const running = { runningMean: hc.zeros([8]), runningVar: hc.ones([8]) };
+    const norm = { training: true, momentum: 1 };
+    hc.convBatchNorm(toTensor(x, 'float16'), toTensor(weight, 'float16'), {}, { ...running, ...norm });
+    const expected = analyseBatchNorm(conv2d(x, weight), {
+      runningMean: new Nd([8]),
+      runningVar: new Nd([8]),
+      ...norm,
+    });
+    for (const part of ['runningMean', 'runningVar'])
+      expectArray(running[part], expected[part], float32Slack(4 * Math.log2(258 * 257)), part);
+  });
+
   test('takes the statistics of the stored values, also beside a large mean', () => {
     const x = new Random('large mean').integers([4, 8, 16, 16]);
     const [weight, bias] = [new Nd([8, 8, 1, 1]).map(() => 1), new Nd([8]).map(() => 8192)];

@@ -24,6 +24,15 @@ const DENSE = [
   { name: 'dilation with a stride', x: [2, 8, 15, 14], w: [16, 8, 3, 3], dilation: 2, stride: 2, padding: 1 },
   { name: 'dilation coprime with its stride', x: [1, 8, 16, 17], w: [8, 8, 3, 3], dilation: [3, 2], stride: [2, 3] },
   { name: 'uneven padding', x: [2, 8, 7, 9], w: [8, 8, 3, 2], padding: [2, 0, 1, 3], activation: { leakyRelu: 0.25 } },
+  { name: 'dilation over many channels', x: [2, 72, 15, 16], w: [56, 72, 2, 3], dilation: [3, 1] },
+  {
+    name: 'dilation, a stride and uneven padding over many channels',
+    x: [3, 136, 7, 9],
+    w: [43, 136, 3, 2],
+    stride: [1, 2],
+    dilation: [1, 3],
+    padding: [0, 2, 3, 1],
+  },
   { name: 'padding wider than the kernel', x: [1, 8, 4, 5], w: [8, 8, 3, 3], padding: 4 },
   { name: "'same' at stride 2", x: [2, 8, 10, 9], w: [16, 8, 3, 4], stride: 2, padding: 'same' },
   { name: 'a 1x7 kernel', x: [1, 24, 6, 13], w: [16, 24, 1, 7], padding: [0, 3] },
@@ -33,6 +42,8 @@ const DENSE = [
   { name: 'channels in twos and fours', x: [2, 12, 7, 7], w: [10, 12, 3, 3], padding: 1 },
   { name: 'a 7x7 stem of 3 channels', x: [2, 3, 22, 21], w: [64, 3, 7, 7], stride: 2, padding: 3, quick: true },
   { name: 'a 3x3 stem of 1 channel', x: [2, 1, 14, 14], w: [32, 1, 3, 3], padding: 1 },
+  { name: 'a dilated stem of 2 channels', x: [2, 2, 9, 17], w: [8, 2, 2, 5], stride: [1, 3], dilation: 2, padding: 2 },
+  { name: '1x1 in groups', x: [2, 24, 9, 9], w: [48, 12, 1, 1], groups: 2 },
   { name: 'one filter', x: [2, 16, 9, 9], w: [1, 16, 3, 3], padding: 1 },
   { name: 'groups', x: [2, 48, 9, 8], w: [72, 16, 3, 3], groups: 3, padding: 1, quick: true },
   { name: 'odd groups at stride 2', x: [2, 12, 9, 8], w: [20, 3, 3, 3], groups: 4, stride: 2 },
@@ -40,8 +51,10 @@ const DENSE = [
 
 const DEPTHWISE = [
   { name: 'depthwise 3x3', x: [2, 72, 13, 18], w: [72, 1, 3, 3], padding: 1, activation: 'relu', quick: true },
-  { name: 'depthwise 3x3 at stride 2', x: [2, 40, 14, 13], w: [40, 1, 3, 3], stride: 2, padding: 1 },
-  { name: 'depthwise 5x5', x: [2, 24, 11, 12], w: [24, 1, 5, 5], padding: 2 },
+  { name: 'depthwise 3x3 at stride 2', x: [2, 40, 14, 13], w: [40, 1, 3, 3], stride: 2, padding: 1, quick: true },
+  { name: 'depthwise 5x5', x: [2, 24, 11, 12], w: [24, 1, 5, 5], padding: 2, quick: true },
+  { name: 'depthwise 5x5 at stride 2', x: [2, 16, 11, 14], w: [16, 1, 5, 5], stride: 2, padding: 2, quick: true },
+  { name: 'depthwise 9x11, with more taps than one block adds up', x: [2, 11, 12, 13], w: [11, 1, 9, 11], padding: 4 },
   {
     name: 'depthwise 5x5, odd channels',
     x: [2, 19, 12, 11],
@@ -50,7 +63,14 @@ const DEPTHWISE = [
     padding: 'same',
     quick: true,
   },
-  { name: 'depthwise 7x2, dilated', x: [1, 8, 15, 9], w: [8, 1, 7, 2], dilation: 2, padding: [1, 0, 2, 1] },
+  {
+    name: 'depthwise 7x2, dilated',
+    x: [1, 8, 15, 9],
+    w: [8, 1, 7, 2],
+    dilation: 2,
+    padding: [1, 0, 2, 1],
+    quick: true,
+  },
   { name: 'depthwise over many pixels', x: [3, 8, 37, 39], w: [8, 1, 3, 3], padding: 1 },
 ].map((shape) => ({ ...shape, groups: shape.x[1], variants: () => ['depthwise'] }));
 

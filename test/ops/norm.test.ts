@@ -66,6 +66,7 @@ describe.each(FLOATS)('batch norm in %s', (dtype) => {
     [
       { shape: [4, 16, 33, 31], layout: 'channelsLast' },
       { shape: [2, 67, 9, 9], layout: 'channelsLast' },
+      { shape: [600, 296], layout: 'contiguous' },
       { shape: [9, 2056], layout: 'contiguous' },
       { shape: [9001, 1], layout: 'contiguous' },
       { shape: [3, 3, 41, 40], layout: 'contiguous' },

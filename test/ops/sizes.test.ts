@@ -9,7 +9,7 @@ import { leaf, toTensor } from '../support/tensors.ts';
 import { check } from './check.ts';
 import { table } from './table/index.ts';
 import { coarse, indices, mask, real } from './table/row.ts';
-import { describeCall, draw, inputsOf } from './trial.ts';
+import { describeCall, draw, inputsOf, prepare } from './trial.ts';
 
 // The table's cases fit one block or one thread's share. These do not, and are too large for differences.
 const LARGE: [string, ...unknown[]][] = [
@@ -50,15 +50,32 @@ const LARGE: [string, ...unknown[]][] = [
   ['mseLoss', real(40_001), real(40_001)],
 ];
 
+const rowOf = (op: string) => table.find((candidate) => candidate.op === op);
+
 for (const [op, ...args] of LARGE) {
   const dtypes = inputsOf(args).map(({ traits }) => traits.dtype ?? 'float');
   test.each(quick ? ['float16'] : ['float16', 'float32'])(`${describeCall(op, args, dtypes)} in %s`, (dtype) => {
-    const row = table.find((candidate) => candidate.op === op);
     // Sums of small integers are exact, and the rest are averages, whose error does not grow with their length.
-    const trial = draw(row, args, [dtype, dtype], new Random(op));
+    const trial = draw(rowOf(op), args, [dtype, dtype], new Random(op));
     check(trial, { layout: op.endsWith('2d') ? 'channelsLast' : 'contiguous', terms: 16 });
   });
 }
+
+test.each([
+  ['sum', real(2, 9001), { dim: 1 }],
+  ['max', real(2, 9001), { dim: 1 }],
+  ['cumsum', real(2, 9001), 1],
+])('%s over long rows of int32', (op, ...args) => {
+  check(draw(rowOf(op), args, ['int32', 'int32'], new Random(op)));
+});
+
+// A thread takes a whole vector of channels where there are whole vectors.
+test.each([
+  ['maxPool2d', real(1, 16, 3, 4), 3, { stride: 2, padding: 1 }],
+  ['avgPool2d', real(1, 16, 3, 4), 2],
+])('%s and its gradient over 16 channels', (op, ...args) => {
+  check(prepare(rowOf(op), args, ['float16', 'float16']), { layout: 'channelsLast' });
+});
 
 test('the gradients of softmax and crossEntropy over long rows', () => {
   const random = new Random('rows');

@@ -1,3 +1,5 @@
+#include <string_view>
+
 // Loops of nothing but independent multiply-adds, which benchmarks take as the card's peak.
 #include "cuda/kernels/common/pack.cuh"
 #include "cuda/kernels/hopper/hopper_gemm.h"
@@ -39,7 +41,8 @@ __global__ void __launch_bounds__(kBlockThreads) peakLoop(int64_t iterations, fl
 double runPeakLoop(Context& context, DType dtype, int64_t iterations) {
   const DType arithmetic = arithmeticType(dtype, context.traits());
   const Scratch sink(context.host(), sizeof(float));
-  if (isHalf(arithmetic) && context.traits().hopperKernels)
+  const bool asksForMma = std::string_view(context.host().planRequest().name).starts_with("mma");
+  if (isHalf(arithmetic) && context.traits().hopperKernels && !asksForMma)
     return runWgmmaPeakLoop(context, arithmetic, iterations, sink.as<float>());
 
   const int blocks = 2 * context.traits().multiprocessors;

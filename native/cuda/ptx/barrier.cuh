@@ -17,6 +17,10 @@ __device__ __forceinline__ void arriveExpectingBytes(uint64_t* barrier, int byte
                : "memory");
 }
 
+__device__ __forceinline__ void arrive(uint64_t* barrier) {
+  asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(sharedAddress(barrier)) : "memory");
+}
+
 // On the same barrier of the cluster's block number `rank`.
 __device__ __forceinline__ void arriveInBlock(uint64_t* barrier, int rank) {
   uint32_t remote;

@@ -70,16 +70,16 @@ __device__ __forceinline__ void pinRegisters(float (&sums)[kCount]) {
                : HC_SUMS_##count(0) \
                : "l"(a), "l"(b), "r"(int{accumulate}), "n"(int{kTransposeA}), "n"(int{kTransposeB}))
 #define HC_WGMMA_OF_TYPE(type) \
-  if constexpr (kCount == 32) HC_WGMMA(type, 64, 32, "%32", "%33", "%34", "%35", "%36"); \
-  if constexpr (kCount == 64) HC_WGMMA(type, 128, 64, "%64", "%65", "%66", "%67", "%68"); \
-  if constexpr (kCount == 128) HC_WGMMA(type, 256, 128, "%128", "%129", "%130", "%131", "%132")
+  if constexpr (kColumns == 64) HC_WGMMA(type, 64, 32, "%32", "%33", "%34", "%35", "%36"); \
+  if constexpr (kColumns == 128) HC_WGMMA(type, 128, 64, "%64", "%65", "%66", "%67", "%68"); \
+  if constexpr (kColumns == 256) HC_WGMMA(type, 256, 128, "%128", "%129", "%130", "%131", "%132")
 // clang-format on
 
-// Starts sums[64, 2 kCount] = a[64, 16] b[16, 2 kCount], plus the old sums if `accumulate`. An operand is transposed
+// Starts sums[64, kColumns] = a[64, 16] b[16, kColumns], plus the old sums if `accumulate`. An operand is transposed
 // if its lines run along M or N instead of K.
-template <DType kDType, bool kTransposeA, bool kTransposeB, int kCount>
-__device__ __forceinline__ void warpgroupMultiply(float (&sums)[kCount], uint64_t a, uint64_t b, bool accumulate) {
-  static_assert(kCount == 32 || kCount == 64 || kCount == 128);
+template <DType kDType, int kColumns, bool kTransposeA, bool kTransposeB>
+__device__ __forceinline__ void warpgroupMultiply(float* sums, uint64_t a, uint64_t b, bool accumulate) {
+  static_assert(kColumns == 64 || kColumns == 128 || kColumns == 256);
   if constexpr (kDType == DType::Float16) {
     HC_WGMMA_OF_TYPE("f16");
   } else {

@@ -1,6 +1,6 @@
 import { appendFileSync } from 'node:fs';
 import * as hc from 'halfcore';
-import { runPeakLoop, traceKernels } from '../../../dist/native/diagnostics.js';
+import { traceKernels } from '../../../dist/native/diagnostics.js';
 
 const mark = (entry) => appendFileSync(process.env.HALFCORE_SIM_LOG, `${JSON.stringify(entry)}\n`);
 
@@ -13,9 +13,6 @@ export function section(name, work, facts = {}) {
   if (!process.env.HALFCORE_SIM_LAUNCH_ONLY) hc.synchronize();
   mark({ event: 'end', name, notes, facts });
 }
-
-export const peakLoopSection = () =>
-  section('peak loops', () => ['float16', 'bfloat16', 'float32'].map((dtype) => runPeakLoop('cuda', dtype, 1)));
 
 export const image = ([n, c, h, w], dtype = 'float16') => hc.zeros([n, h, w, c], { dtype }).permute([0, 3, 1, 2]);
 

@@ -61,6 +61,7 @@ class BareHost final : public Host {
   void* acquire(size_t) override { quit(1, "a copy asked for scratch memory"); }
   void recycle(void*, size_t) override {}
   void noteKernel(const char*) override {}
+  PlanRequest planRequest() const override { return {"", 0}; }
 };
 
 // As in backward, every collective is queued before the first is rejoined, and only the reads wait for the GPU.

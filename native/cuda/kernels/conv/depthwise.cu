@@ -2,7 +2,7 @@
 
 #include "cuda/kernels/common/column_tiling.cuh"
 #include "cuda/kernels/common/pack.cuh"
-#include "cuda/kernels/gemm/gemm.h"
+#include "cuda/kernels/conv/tap_sums.h"
 
 namespace halfcore::cuda {
 namespace {
@@ -129,7 +129,7 @@ __global__ void __launch_bounds__(kBlockThreads, V::kResidentBlocks)
 template <class V>
 __global__ void __launch_bounds__(kBlockThreads, V::kResidentBlocks)
     correlateStrips(const Depthwise problem, const StripGrid grid, Array gradient, Divider tapGroups, int splits,
-                    const Output partials) {
+                    float* partials) {
   using Values = Pack<V::kWidth>;
   __shared__ Values table[kBlockThreads];
   const Windows& windows = problem.windows;
@@ -171,8 +171,7 @@ __global__ void __launch_bounds__(kBlockThreads, V::kResidentBlocks)
 #pragma unroll 1
     for (int y = 0; y < grid.packs.height; ++y)
       total += reinterpret_cast<const float*>(table)[y * blockChannels + threadIdx.x];
-    static_cast<float*>(partials.array.data)[split * partials.splitStride +
-                                             (tapGroup * V::kTaps + tap) * partials.rowStride + channel] = total;
+    partials[(int64_t{place.blockRow} * V::kTaps + tap) * TapSums::pitchOf(windows.channels) + channel] = total;
   }
 }
 
@@ -213,8 +212,6 @@ void depthwiseWeightGradient(Context& context, const Depthwise& problem, Array g
   constexpr int kFewestStrips = 4;
   constexpr int kMostStrips = 256;  // Keeps each running sum short.
   const int taps = problem.windows.taps();
-  const Gemm shape{
-      .batch = 1, .m = taps, .n = problem.windows.channels, .out = Output::matrix(weights, taps, 0, 1, taps)};
   withVariant(context, "conv.weight", problem, [&]<class V>(V, const StripGrid& grid) {
     const int tapGroups = taps / V::kTaps;
     const int64_t wanted =
@@ -222,10 +219,10 @@ void depthwiseWeightGradient(Context& context, const Depthwise& problem, Array g
     const int turns = ceilDiv(grid.count, grid.packs.height);
     const auto splits =
         static_cast<int>(std::clamp<int64_t>(wanted, ceilDiv(turns, kMostStrips), ceilDiv(turns, kFewestStrips)));
-    const SplitSums sums(context, shape, splits, false);
+    const TapSums sums(context, splits, taps, problem.windows.channels);
     context.launch(correlateStrips<V>, grid.packs.grid(int64_t{tapGroups} * splits), problem, grid, gradient,
                    Divider(tapGroups), splits, sums.partials());
-    sums.finish();
+    sums.finish(static_cast<float*>(weights.data));
   });
 }
 

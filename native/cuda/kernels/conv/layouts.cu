@@ -32,34 +32,38 @@ __global__ void __launch_bounds__(kBlockThreads)
 constexpr int kSide = kWarpSize;
 
 struct TransposeGrid {
-  Divider inputBlocks, outputBlocks, tapsAcross, tapsDown;
+  Divider weightBlocks, outputBlocks, inputs, tapsAcross;
+  int filterLength;  // Taps times inputs.
 };
 
-// A block turns a square of outputs and inputs of one tap, through shared memory, so both sides are coalesced.
+// A block turns a square of outputs and of their filters' weights, through shared memory, so both sides are coalesced.
 __global__ void __launch_bounds__(kBlockThreads)
     transposeWeights(Array source, const TransposedWeights::Shape shape, const TransposeGrid grid, Array target) {
   __shared__ float square[kSide][kSide + 1];
+  __shared__ int targetLines[kSide];
   int group = blockIdx.x;
-  const int firstInput = peel(group, grid.inputBlocks) * kSide;
+  const int firstWeight = peel(group, grid.weightBlocks) * kSide;
   const int firstOutput = peel(group, grid.outputBlocks) * kSide;
-  const int tapX = peel(group, grid.tapsAcross);
-  const int tapY = peel(group, grid.tapsDown);
-  const int taps = shape.taps.height.taps * shape.taps.width.taps;
-  const int tap = tapY * shape.taps.width.taps + tapX;
-  const int place = shape.taps.placeOf(tapY, tapX);
+  const int width = min(kSide, grid.filterLength - firstWeight);
 
-  for (int line = threadIdx.x / kSide; line < kSide; line += kBlockThreads / kSide) {
+  if (threadIdx.x < width) {
+    const auto [tap, input] = grid.inputs.divide(firstWeight + threadIdx.x);
+    const auto [tapY, tapX] = grid.tapsAcross.divide(tap);
+    targetLines[threadIdx.x] = input * shape.taps.height.taps * shape.taps.width.taps + shape.taps.placeOf(tapY, tapX);
+  }
+  // Filters shorter than a warp, as depthwise ones are, lie end to end and are read so.
+  for (int cell = threadIdx.x; cell < kSide * width; cell += kBlockThreads) {
+    const int line = width == kSide ? cell / kSide : cell / width;
+    const int weight = cell - line * width;
     const int output = firstOutput + line;
-    const int input = firstInput + laneIndex();
-    const int64_t index = ((int64_t{group} * shape.outputs + output) * taps + tap) * shape.inputs + input;
-    square[line][laneIndex()] = output < shape.outputs && input < shape.inputs ? loadPack<1>(source, index)[0] : 0.0f;
+    const int64_t index = (int64_t{group} * shape.outputs + output) * grid.filterLength + firstWeight + weight;
+    square[line][weight] = output < shape.outputs ? loadPack<1>(source, index)[0] : 0.0f;
   }
   __syncthreads();
-  for (int line = threadIdx.x / kSide; line < kSide; line += kBlockThreads / kSide) {
-    const int input = firstInput + line;
-    const int output = firstOutput + laneIndex();
-    const int64_t index = ((int64_t{group} * shape.inputs + input) * taps + place) * shape.pitch + output;
-    if (input < shape.inputs && output < shape.pitch) storePack<1>(target, index, {square[laneIndex()][line]});
+  const int output = firstOutput + laneIndex();
+  for (int weight = threadIdx.x / kSide; weight < width && output < shape.pitch; weight += kBlockThreads / kSide) {
+    const int64_t line = int64_t{group} * grid.filterLength + targetLines[weight];
+    storePack<1>(target, line * shape.pitch + output, {square[laneIndex()][weight]});
   }
 }
 
@@ -82,19 +86,20 @@ TransposedWeights::TransposedWeights(Context& context, Array weights, DerivedCac
     : tapBytes_(int64_t{shape.pitch} * sizeOf(dtype)) {
   const TapOrder& height = shape.taps.height;
   const TapOrder& width = shape.taps.width;
-  const int64_t tapsOfGroups = int64_t{shape.groups} * height.taps * width.taps;
+  const int filterLength = checkedInt(int64_t{height.taps} * width.taps * shape.inputs, "weights in a filter");
   const auto fill = [&](void* target) {
-    const TransposeGrid grid{Divider(ceilDiv(shape.inputs, kSide)), Divider(ceilDiv(shape.pitch, kSide)),
-                             Divider(width.taps), Divider(height.taps)};
+    const TransposeGrid grid{Divider(ceilDiv(filterLength, kSide)), Divider(ceilDiv(shape.pitch, kSide)),
+                             Divider(shape.inputs), Divider(width.taps), filterLength};
     context.host().noteKernel("layout.transpose");
-    context.launch(transposeWeights, {tapsOfGroups * grid.inputBlocks.divisor() * grid.outputBlocks.divisor()}, weights,
-                   shape, grid, {target, dtype});
+    context.launch(transposeWeights,
+                   {int64_t{shape.groups} * grid.weightBlocks.divisor() * grid.outputBlocks.divisor()}, weights, shape,
+                   grid, {target, dtype});
   };
   data_ =
       static_cast<const char*>(copy_.obtain(context.host(), cache, OperandCopy::Layout::ByPhase, weights,
                                             {shape.groups, shape.outputs, shape.inputs, shape.pitch, height.taps,
                                              width.taps, height.period, width.period, height.reversed, sizeOf(dtype)},
-                                            tapsOfGroups * shape.inputs * tapBytes_, fill));
+                                            int64_t{shape.groups} * filterLength * tapBytes_, fill));
 }
 
 }  // namespace halfcore::cuda

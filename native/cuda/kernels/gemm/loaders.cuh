@@ -183,8 +183,8 @@ template <class Body>
 void withOperandForm(const Gemm& problem, Body body) {
   const bool a = problem.a.alongK;
   if (problem.hasWindows) return a ? body(OperandForm<true, true, true>{}) : body(OperandForm<true, false, false>{});
-  if (problem.b.alongK) return a ? body(OperandForm<false, true, true>{}) : body(OperandForm<false, false, true>{});
-  return a ? body(OperandForm<false, true, false>{}) : body(OperandForm<false, false, false>{});
+  withLineDirections(
+      problem, [&](auto ofA, auto ofB) { body(OperandForm<false, decltype(ofA)::value, decltype(ofB)::value>{}); });
 }
 
 }  // namespace halfcore::cuda

@@ -75,17 +75,17 @@ HC_DEVICE void accumulateWithMma(const TiledGemm& problem, const TileOrder::Tile
   // Each half of a step is loaded while the one before it is multiplied.
   load(0);
 #pragma unroll 1
-  for (int steps = problem.stepsOf(tile.split); steps > 0; --steps) {
+  while (ring.stepsLeft() > 0) {
     load(1);
     multiply(0);
     ring.advance();
-    if (steps > 1) load(0);
+    if (ring.stepsLeft() > 0) load(0);
     multiply(1);
   }
 #else
   // The registers that would hold the second half hold the next tile instead.
 #pragma unroll 1
-  for (int steps = problem.stepsOf(tile.split); steps > 0; --steps) {
+  while (ring.stepsLeft() > 0) {
     load(0);
     multiply(0);
     load(1);
@@ -140,10 +140,10 @@ __global__ void __launch_bounds__(kGemmThreads, WarpTile<kColumns>::kResidentBlo
     gemmMma(const __grid_constant__ TiledGemm problem) {
   if constexpr (ptx::kHasMma<kDType>) {
     extern __shared__ __align__(128) char ringMemory[];
-    const TileOrder::Tile tile = problem.tiles[blockIdx.x];
     float sums[WarpTile<kColumns>::kFragments * 32] = {};
-    accumulateWithMma<kDType, kColumns, Form>(problem, tile, ringMemory, sums);
-    finishMmaTile<kDType, kColumns>(problem, tile, ringMemory, sums);
+    accumulateWithMma<kDType, kColumns, Form>(problem, problem.tiles[blockIdx.x], ringMemory, sums);
+    // The shuffle makes the compiler work the tile out again, and not hold it in registers through the main loop.
+    finishMmaTile<kDType, kColumns>(problem, problem.tiles[__shfl_sync(kWholeWarp, blockIdx.x, 0)], ringMemory, sums);
   } else {
     __trap();
   }
@@ -162,7 +162,7 @@ void launchMmaTile(Context& context, const TiledGemm& problem, const GemmPlan& p
 
 template <DType kDType>
 void launchMma(Context& context, const TiledGemm& problem, const GemmPlan& plan) {
-  if (plan.tileColumns == 128) return launchMmaTile<kDType, 128>(context, problem, plan);
+  if (plan.tile.columns == 128) return launchMmaTile<kDType, 128>(context, problem, plan);
   launchMmaTile<kDType, 64>(context, problem, plan);
 }
 

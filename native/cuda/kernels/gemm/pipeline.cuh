@@ -82,7 +82,7 @@ class Pipeline {
       : copierA_(LoaderA(problem, problem.a, {tile.batch, tile.row * kTileRows, problem.m, firstK(problem, tile)})),
         copierB_(LoaderB(problem, problem.b, {tile.batch, tile.column * kColumns, problem.n, firstK(problem, tile)})),
         shared_(shared),
-        unstarted_(problem.stepsOf(tile.split)) {
+        unstarted_(problem.splits.stepsOf(tile.split)) {
 #if __CUDA_ARCH__ >= 800
 #pragma unroll 1
     for (int stage = 0; stage < kStages; ++stage) start(stage * kStageBytes);
@@ -95,6 +95,8 @@ class Pipeline {
     __syncthreads();
   }
 
+  // The current step counts. The loaders are always a whole ring ahead.
+  HC_DEVICE int stepsLeft() const { return unstarted_ + kStages; }
   HC_DEVICE const char* tileA() const { return shared_ + current_; }
   HC_DEVICE const char* tileB() const { return tileA() + LayoutA::kBytes; }
 
@@ -119,7 +121,7 @@ class Pipeline {
 #endif
 
   HC_DEVICE static int firstK(const TiledGemm& problem, const TileOrder::Tile& tile) {
-    return tile.split * problem.stepsPerSplit * LayoutA::kDepth;
+    return problem.splits.firstOf(tile.split) * LayoutA::kDepth;
   }
 
   HC_DEVICE void start(int stage) {

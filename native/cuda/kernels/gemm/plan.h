@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "core/host.h"
 #include "cuda/device_traits.h"
 #include "cuda/kernels/gemm/problem.h"
 
@@ -15,16 +16,23 @@ enum class Engine {
 
 constexpr int kTileRows = 128;  // Of every engine.
 
-struct GemmPlan {
+struct TileKind {
   Engine engine;
-  int tileColumns;
-  int clusterSize;  // Blocks, one above the other, that share their loads of b.
-  int splits;       // Of k. Their partial sums are added afterwards, in order.
-  int steps, stepsPerSplit;
+  int columns;
+  int clusterSize = 1;      // Blocks, one above the other, that share their loads of b.
+  bool takesTurns = false;  // Each wgmma consumer has whole tiles, and stores one while the other multiplies.
+};
+
+// A worker is a block, or a cluster of them.
+struct GemmPlan {
+  TileKind tile;
+  StepSplits splits;               // Their partial sums are added afterwards, in order.
   int64_t tilesDown, tilesAcross;  // A cluster's tiles count as one.
   int64_t blocks;
+  int soloWorkers;  // With a tail: the first workers, which take one even split each. The others share the tails.
 
-  // Such as "wgmma.128x256.cluster.split".
+  bool isSplit() const { return splits.count() > 1; }
+  // Such as "wgmma.128x128.turns.cluster.split.tail".
   std::string name() const;
 };
 
@@ -32,6 +40,6 @@ struct GemmPlan {
 DType arithmeticType(DType dtype, const DeviceTraits& device);
 
 // The cheapest plan by a model of the card. It reads no memory and no address, only the problem's shape.
-GemmPlan planGemm(const Gemm& problem, const DeviceTraits& device);
+GemmPlan planGemm(const Gemm& problem, DeviceTraits device, const PlanRequest& request);
 
 }  // namespace halfcore::cuda

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <type_traits>
 
 #include "core/families/activation.h"
 #include "core/view.h"
@@ -77,6 +78,31 @@ struct Gemm {
   Output out;
   Bias bias;
   Activation activation;
+  bool isWeightGradient;
+};
+
+// Calls `body` with two std::bool_constants: whether a's lines run along k, and whether b's do.
+template <class Body>
+void withLineDirections(const Gemm& problem, Body body) {
+  const auto withA = [&](auto b) { problem.a.alongK ? body(std::true_type{}, b) : body(std::false_type{}, b); };
+  problem.b.alongK ? withA(std::true_type{}) : withA(std::false_type{});
+}
+
+// Cuts the turns of the main loop into `even` splits that differ by one step at most, and perhaps a short last one.
+class StepSplits {
+ public:
+  StepSplits() = default;
+  StepSplits(int steps, int even, int tailSteps)
+      : even_(even), shortest_((steps - tailSteps) / even), longer_((steps - tailSteps) % even), tail_(tailSteps) {}
+
+  int even() const { return even_; }
+  int tailSteps() const { return tail_; }
+  int count() const { return even_ + (tail_ > 0 ? 1 : 0); }
+  HC_INLINE int firstOf(int split) const { return split * shortest_ + (split < longer_ ? split : longer_); }
+  HC_INLINE int stepsOf(int split) const { return split == even_ ? tail_ : shortest_ + (split < longer_ ? 1 : 0); }
+
+ private:
+  int even_ = 1, shortest_ = 0, longer_ = 0, tail_ = 0;
 };
 
 // Which tile each block, or each turn of a persistent one, computes. Neighbours in this order form a patch of the
@@ -116,15 +142,11 @@ class TileOrder {
 // What every matrix kernel is launched with.
 struct TiledGemm : Gemm {
   TileOrder tiles;
-  int steps, stepsPerSplit;                                   // Turns of the main loop.
+  StepSplits splits;
   bool alignedOutput;                                         // In runs of 16 bytes for halves, and of 8 for Float32.
   PartialMoments moments;                                     // Taken if its data is present.
   Divider tapChannels, tapsAcross, pixelsAcross, pixelsDown;  // Of the windows.
 
-  HC_INLINE int stepsOf(int split) const {
-    const int left = steps - split * stepsPerSplit;
-    return left < stepsPerSplit ? left : stepsPerSplit;
-  }
   HC_INLINE int64_t offsetOf(const TileOrder::Tile& tile) const {
     return tile.split * out.splitStride + tile.batch * out.batchStride;
   }

@@ -73,7 +73,7 @@ __global__ void __launch_bounds__(kGemmThreads, 2) gemmSimt(const __grid_constan
 
   Ring ring(problem, tile, ringMemory);
 #pragma unroll 1
-  for (int steps = problem.stepsOf(tile.split); steps > 0; --steps) {
+  while (ring.stepsLeft() > 0) {
 #pragma unroll 2
     for (int quarter = 0; quarter < 4; ++quarter) {
       a.load(ring.tileA(), down, quarter);

@@ -98,7 +98,8 @@ CUtensorMap mapOfOutput(const Gemm& problem, const PatchGrid& rows) {
 void launchWgmma(Context& context, const TiledGemm& problem, const GemmPlan& plan) {
   HopperGemm gemm{.problem = problem,
                   .patches = PatchedGemm(problem),
-                  .clusterSize = plan.clusterSize,
+                  .clusterSize = plan.tile.clusterSize,
+                  .soloWorkers = plan.soloWorkers,
                   .storesByTma = isHalf(problem.out.array.dtype) && problem.alignedOutput};
   for (int phaseY = 0; phaseY < gemm.patches.windows.height.stride; ++phaseY) {
     for (int phaseX = 0; phaseX < gemm.patches.windows.width.stride; ++phaseX) {

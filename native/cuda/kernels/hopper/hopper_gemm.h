@@ -15,7 +15,7 @@ struct HopperGemm {
   CUtensorMap out;      // [column, x, y, image], if `storesByTma`.
   TiledGemm problem;
   PatchedGemm patches;
-  int clusterSize;
+  int clusterSize, soloWorkers;
   bool storesByTma;
 };
 

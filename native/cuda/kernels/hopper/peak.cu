@@ -24,7 +24,7 @@ __global__ void __launch_bounds__(kThreads, 1) peakWgmma(int64_t iterations, flo
 #pragma unroll 1
   for (int64_t iteration = 0; iteration < iterations; ++iteration) {
     ptx::beginWarpgroupBatch();
-    ptx::warpgroupMultiply<kDType, false, false>(sums, descriptor, descriptor, true);
+    ptx::warpgroupMultiply<kDType, kColumns, false, false>(sums, descriptor, descriptor, true);
     ptx::commitWarpgroupBatch();
     ptx::waitForWarpgroupBatches<1>();
   }
