@@ -7,6 +7,7 @@ import { scope } from '../core/scope.js';
 import type { Storage } from '../core/storage.js';
 import { mapLeaves, tensorsIn } from '../core/structure.js';
 import { type AnyTensor, Tensor, untrackedView, view } from '../core/tensor.js';
+import { holdsSince, scopeSize } from '../core/tracking.js';
 import { needsGrad } from './graph.js';
 import { leafOf } from './leaf.js';
 import { isRecording, withRecording } from './mode.js';
@@ -35,6 +36,24 @@ export function noteWrite(tensor: AnyTensor): void {
   for (const region of openRegions) region.writes.note(tensor);
 }
 
+let checkingStatistics = false;
+
+/** Runs the checks of running statistics that an op will update, and whose values do not reach its result. */
+export function checkUnread(check: () => void): void {
+  checkingStatistics = true;
+  try {
+    check();
+  } finally {
+    checkingStatistics = false;
+  }
+}
+
+/** Tells the open checkpoints that a running statistic is about to be updated. A second run calls this in place of that. */
+export function noteUpdate(statistic: AnyTensor): void {
+  if (isReplaying()) replayingRegions.at(-1)?.writes.repeatUpdate();
+  else for (const region of openRegions) region.writes.noteUpdate(statistic);
+}
+
 /** Tells the open checkpoints that a module ran, so that they can run it in the same mode again. */
 export function noteMode(module: Moded): void {
   for (const region of openRegions) region.modes.set(module, module.training);
@@ -53,16 +72,17 @@ class SavedInput {
   readonly requiresGrad: boolean;
   readonly role: AnyTensor['role'];
 
-  constructor(tensor: AnyTensor) {
+  constructor(readonly tensor: AnyTensor) {
     checkTensor(tensor, 'an input');
     this.saved = currentSaver().save(tensor);
     this.requiresGrad = needsGrad(tensor);
     this.role = tensor.role;
   }
 
-  /** Stands in for the tensor, such that ops save what they saved the first time. */
+  /** Stands in for the tensor, such that ops save what they saved the first time. The function may also close over it. */
   revive(): AnyTensor {
-    const tensor = view(this.saved.open());
+    const values = this.saved.open();
+    const tensor = this.tensor.isDisposed ? this.tensor.revive(values) : view(values);
     tensor.role = this.role;
     if (this.requiresGrad) leafOf(tensor as Tensor).requiresGrad = true;
     return tensor;
@@ -103,6 +123,7 @@ class Region implements Saver {
   }
 
   noteUse(tensor: AnyTensor): void {
+    if (!checkingStatistics) this.writes.noteRead(tensor.storage);
     if (!this.#used.has(tensor)) this.#used.set(tensor, { storage: tensor.storage, version: tensor.storage.version });
   }
 
@@ -213,20 +234,26 @@ export function checkpoint<Inputs extends unknown[], Result>(
   ...inputs: Inputs
 ): Result {
   named('checkpoint', () => checkFunction(fn, 'the first argument'));
-  const call = (): Result => scope(() => runSynchronous('checkpoint', () => fn(...inputs)));
-  if (!isRecording()) return call();
+  const call = (): Result => runSynchronous('checkpoint', () => fn(...inputs));
+  if (!isRecording()) return scope(call);
   const region = named('checkpoint', () => new Region(fn as (...inputs: unknown[]) => unknown, inputs));
   openRegions.push(region);
-  let result: Result | undefined;
-  try {
-    result = watchingUses(
-      (tensor) => region.noteUse(tensor),
-      () => withSaver(region, call),
-    );
+  let made: AnyTensor[] = [];
+  const callAndNoteResults = (): Result => {
+    const mark = scopeSize(0);
+    const result = call();
+    const own = new Set(holdsSince(mark));
+    made = [...tensorsIn(result)].filter((tensor) => own.has(tensor));
     return result;
+  };
+  try {
+    return watchingUses(
+      (tensor) => region.noteUse(tensor),
+      () => withSaver(region, () => scope(callAndNoteResults)),
+    );
   } finally {
     openRegions.pop();
     // An enclosing checkpoint is to drop this one's inputs, so they are not held.
-    region.close(tensorsIn([result, openRegions.length > 0 ? inputs : []]));
+    region.close(tensorsIn([made, openRegions.length > 0 ? inputs : []]));
   }
 }

@@ -121,6 +121,17 @@ export class Tensor<D extends DType = FloatType> {
     if (--this.#holds === 0) this.dispose();
   }
 
+  /** @internal Brings a disposed tensor back as a view of `source`, held by the current scope. */
+  revive(source: Tensor<D>): this {
+    this.#storage = source.storage;
+    this.#storage.references++;
+    this.#holds = 1;
+    this.layout = source.layout;
+    this.offset = source.offset;
+    track(this);
+    return this;
+  }
+
   /** @internal Makes this object show another tensor's elements, so that whoever has it follows a module's `to`. */
   rebind(source: Tensor<D>): void {
     const previous = this.storage;

@@ -1,4 +1,4 @@
-import { computedOnce, isReplaying } from '../autograd/checkpoint.js';
+import { checkUnread, computedOnce, isReplaying, noteUpdate } from '../autograd/checkpoint.js';
 import { passSpansRanks } from '../autograd/engine.js';
 import { needsGrad, type Rule, record, type Want } from '../autograd/graph.js';
 import { arranged, floatVector, narrowed, reshaped } from '../core/arrange.js';
@@ -109,7 +109,11 @@ function checkNorm(x: Tensor, options: BatchNormOptions | undefined) {
   checkFloat(x, 'the input');
   if (x.ndim < 2 || x.sizes[1] === 0)
     fail('SHAPE', `expected the input to be [N, C, ...], got ${formatShape(x.shape)}`);
-  for (const name of names) checkOptionalVector(given[name], name, x.size(1), x);
+  for (const name of names) {
+    const check = () => checkOptionalVector(given[name], name, x.size(1), x);
+    if (training === true && name.startsWith('running')) checkUnread(check);
+    else check();
+  }
   if (residual !== undefined) {
     checkFloat(residual, 'the residual');
     checkShapeOf(residual, 'the residual', x.sizes);
@@ -154,6 +158,7 @@ export function normalise(
   const x = arranged(input, input.dtype, order);
   const residual = given.residual && arranged(given.residual, given.residual.dtype, order);
   const inputs = [input, given.weight, given.bias, given.residual];
+  for (const statistic of [given.runningMean, given.runningVar]) if (training && statistic) noteUpdate(statistic);
   const running = training && isReplaying() ? [] : [given.runningMean, given.runningVar];
   const [runningMean, runningVar] = running.map((vector) => vector && arranged(vector, 'float32'));
   const moments = gatherRanks ? computedOnce(() => gatherRanks(known ?? localMoments(x), rows)) : known;

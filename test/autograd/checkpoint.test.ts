@@ -1,6 +1,6 @@
 import * as hc from 'halfcore';
 import { describe, expect, test } from 'vitest';
-import { collectGarbage } from '../../dist/native/diagnostics.js';
+import { collectGarbage, traceKernels } from '../../dist/native/diagnostics.js';
 import { simulated } from '../support/device.ts';
 import { expectError, expectSameBits, expectValues } from '../support/expect.ts';
 import { leaf, values, variable } from '../support/tensors.ts';
@@ -226,4 +226,70 @@ test('it refuses an asynchronous function, and is over after a throw', () => {
   expect(() => checkpoint(() => [x.square(), JSON.parse('{')])).toThrow(SyntaxError);
   x.square().backward();
   expectValues(x.grad, 6);
+});
+
+test('a nested function may close over its own input, which the outer one still drops', () => {
+  const bytes = 2 ** 16;
+  const x = leaf(hc.full([bytes / 4], 2));
+  collectGarbage();
+  const before = hc.memoryStats().liveBytes;
+  let doubled: hc.Tensor;
+  const loss = checkpoint((outer) => {
+    const own = outer.mul(2);
+    doubled ??= own;
+    return checkpoint((inner) => inner.mul(own).square().sum(), own);
+  }, x);
+  expect(hc.memoryStats().liveBytes - before).toBeLessThan(bytes);
+  loss.backward();
+  // The slope of 16 x⁴ at 2.
+  expect(new Set(values(x.grad))).toEqual(new Set([512]));
+  expectError(() => doubled.data(), 'DISPOSED');
+});
+
+test('a tensor that the function closes over and returns outlives its scope too', () => {
+  const x = variable([2]);
+  const y = hc.scope(() => {
+    const skip = x.mul(3);
+    return checkpoint((input) => [input.mul(skip).square(), skip], x)[0];
+  });
+  y.backward();
+  // The slope of 9 x⁴ at 2.
+  expectValues(x.grad, 288);
+});
+
+describe('running statistics that the function reads have their values of the first run', () => {
+  const gain = (norm) => norm.runningMean.add(norm.runningVar);
+  const FUNCTIONS = {
+    'before the update': (norm, x) => x.mul(gain(norm)).add(norm.forward(x)),
+    'after it': (norm, x) => norm.forward(x).add(x).mul(gain(norm)),
+    'around two updates': (norm, x) => [0, 1].reduce((y) => norm.forward(y).add(y).mul(gain(norm)), x.mul(gain(norm))),
+    'through the norm in eval mode': (norm, x) => {
+      const { runningMean, runningVar } = norm;
+      return norm.forward(x).add(hc.batchNorm(x, { runningMean: runningMean.clone(), runningVar: runningVar.clone() }));
+    },
+    'between an update and an assign': (norm, x) => {
+      const y = norm.forward(x).add(x);
+      norm.runningMean.assign(norm.runningMean.add(1));
+      return y.mul(gain(norm));
+    },
+  };
+
+  test.each(Object.keys(FUNCTIONS))('%s', (name) => {
+    function run(outer, inner) {
+      const [norm, x] = [new nn.BatchNorm1d(1), variable([[2], [6], [7]])];
+      const call = () => outer((y) => inner((z) => FUNCTIONS[name](norm, z).sin(), y.mul(1)).square(), x);
+      call().add(call()).sum().backward();
+      return [x.grad, norm.weight.grad, ...Object.values(norm.stateDict())];
+    }
+    const plain = run(direct, direct);
+    for (const results of [run(checkpoint, direct), run(checkpoint, checkpoint)]) {
+      for (const [n, tensor] of results.entries()) expectSameBits(tensor, plain[n], `tensor ${n}`);
+    }
+  });
+
+  test('and those that it does not read cost no copy', () => {
+    const [norm, x] = [new nn.BatchNorm1d(1), variable([[2], [6]])];
+    const forward = (wrap) => traceKernels(() => wrap((input) => norm.forward(input), x));
+    expect(forward(checkpoint)).toEqual(forward(direct));
+  });
 });
