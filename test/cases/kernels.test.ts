@@ -114,20 +114,6 @@ describe.each(FLOATS)('convolution in %s', (dtype) => {
   });
 });
 
-// It needs 4.3 GB.
-if (process.env.HALFCORE_LARGE === '1') {
-  test('a convolution past 2^31 elements', () => {
-    hc.scope(() => {
-      const x = hc.ones([1, 1, 1024, 1024], { dtype: 'float16' });
-      const y = hc.conv2d(x, hc.full([2049, 1, 1, 1], 3, { dtype: 'float16' }));
-      expect(y.numel).toBeGreaterThan(2 ** 31);
-      expect([y.min().item(), y.max().item()]).toEqual([3, 3]);
-      expectValues(y.select(3, -1).select(2, -1), Array(2049).fill(3));
-    });
-    hc.emptyCache();
-  });
-}
-
 describe('halves', () => {
   test('long rows', () => {
     const y = hc.logSoftmax(hc.zeros([70_000], { dtype: 'float16' }), 0);

@@ -39,6 +39,12 @@ test.each([
   expect(stdout).toMatch(/^CUDA: .*in kernel .*gemm.*at PTX line \d+, block \S+, thread \S+/s);
 });
 
+test('on sm_90, consumers that never pass the turn are caught', () => {
+  const turns = (module: string) => runScript('product.js', [module, 'wgmma.128x128.turns'], 'sm_90').stdout;
+  expect(turns(simulatedModule)).toBe('passed\n');
+  expect(turns(moduleWithout('mbarrier.arrive.shared::cta'))).toMatch(/deadlock.*on an mbarrier/s);
+});
+
 test('with CUDA_LAUNCH_BLOCKING, the op at fault is the one that throws', () => {
   const mutant = moduleWithout('bar.sync');
   expect(runScript('product.js', [mutant], 'sm_80').stdout).toMatch(/^CUDA: data:/);
