@@ -104,8 +104,12 @@ function normBandwidths(rows: Row[]): Result[] {
 }
 
 export function summarise(setting: Setting, rows: Row[]): Result[] {
-  if (setting.scaledDown) return [];
-  return [...meanSpeedUps(setting, rows), ...(setting.suite === 'cpu' ? worstShapes(rows) : normBandwidths(rows))];
+  const results = [
+    ...meanSpeedUps(setting, rows),
+    ...(setting.suite === 'cpu' ? worstShapes(rows) : normBandwidths(rows)),
+  ];
+  // A GPU's targets say nothing about its rows on a CPU.
+  return setting.scaledDown ? results.map((result) => ({ ...result, atLeast: undefined })) : results;
 }
 
 export const isMet = ({ value, atLeast = -Infinity, atMost = Infinity }: Result) => value >= atLeast && value <= atMost;

@@ -9,6 +9,7 @@ import torch
 DEVICE, THREADS = torch.device(sys.argv[1]), int(sys.argv[2])
 SHORTEST_SAMPLE_MS = 0.5
 CACHE_FLUSH_BYTES = 2**28
+CACHE_FLUSHES = 4
 
 
 def images(*shape, dtype):
@@ -106,7 +107,8 @@ def time_on_cpu(run, repetitions):
 
 def time_on_gpu(run, _):
     start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-    torch.zeros(CACHE_FLUSH_BYTES // 4, device=DEVICE)
+    for _ in range(CACHE_FLUSHES):
+        torch.zeros(CACHE_FLUSH_BYTES // 4, device=DEVICE)
     start.record()
     run()
     end.record()

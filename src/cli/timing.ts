@@ -19,6 +19,8 @@ export interface Rate {
 /** Short work is repeated until the clock's own cost is lost in a sample. */
 const SHORTEST_SAMPLE_MS = 0.5;
 const CACHE_FLUSH_BYTES = 2 ** 28;
+/** They keep a GPU busy until the host has queued the work, so that a short kernel's time is not the host's. */
+const CACHE_FLUSHES = 4;
 
 export function median(values: readonly number[]): number {
   const sorted = values.toSorted((a, b) => a - b);
@@ -28,7 +30,7 @@ export function median(values: readonly number[]): number {
 /** Milliseconds a repetition, for each sample in about `milliseconds`. On a GPU, each is one repetition from a cold L2. */
 export function sample(device: hc.Device, run: () => unknown, milliseconds: number): number[] {
   const time = (repetitions: number) => {
-    if (device !== 'cpu') hc.zeros([CACHE_FLUSH_BYTES / 4]).dispose();
+    for (let i = 0; i < CACHE_FLUSHES && device !== 'cpu'; i++) hc.zeros([CACHE_FLUSH_BYTES / 4]).dispose();
     return timeOnDevice(device, () => {
       for (let i = 0; i < repetitions; i++) hc.scope(() => void run());
     });

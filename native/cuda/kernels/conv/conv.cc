@@ -245,6 +245,11 @@ class Convolution {
                    .extents = {2, {inputPixels_, params_.inChannels}},
                    .out = {params_.x.data, params_.x.dtype, {params_.inChannels, 1}}};
     fill.inputs[0].view = {const_cast<float*>(params_.bias), DType::Float32, {0, 1}};
+    if (params_.bias == nullptr) {
+      // Zeros need no channels, and one dim takes the dense kernel.
+      fill.extents = {1, {fill.extents.count()}};
+      fill.out.strides[0] = 1;
+    }
     map(context_, fill);
   }
 
