@@ -13,6 +13,8 @@ const names = [
   'dtype',
   'error',
   'families',
+  'fixed_list',
+  'graph',
   'host',
   'side_stream',
   'tuned_plans',

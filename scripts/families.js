@@ -14,6 +14,15 @@ function scalarReads(scalars, path) {
   return Object.entries(scalars).flatMap(([name, scalar]) => {
     const field = `${path}.${name}`;
     if (typeof scalar === 'string') return `${field} = reader.${scalar}Scalar();`;
+    if ('each' in scalar) {
+      const reads = scalarReads(/** @type {Scalars} */ (scalar.each), 'entry').map((line) => `  ${line}`);
+      return [
+        `${field}.count = reader.lengthScalar(${field}.kCapacity);`,
+        `for (auto& entry : ${field}) {`,
+        ...reads,
+        '}',
+      ];
+    }
     if (!Array.isArray(scalar)) return scalarReads(/** @type {Scalars} */ (scalar), field);
     const members = scalar.map((choice) => `decltype(${field})::${capitalised(choice)}`);
     return `${field} = reader.choice({${members.join(', ')}});`;
@@ -31,7 +40,12 @@ function operandReads(operands, path) {
   return Object.entries(operands).flatMap(([name, operand]) => {
     if (!('each' in operand)) return `reader.operand(${path}.${name}, ${formOf(operand)});`;
     const reads = operandReads(operand.each, 'entry').map((line) => `  ${line}`);
-    return [`${path}.${name}.resize(reader.size32Scalar());`, `for (auto& entry : ${path}.${name}) {`, ...reads, '}'];
+    return [
+      `${path}.${name}.resize(reader.lengthScalar(INT32_MAX));`,
+      `for (auto& entry : ${path}.${name}) {`,
+      ...reads,
+      '}',
+    ];
   });
 }
 

@@ -40,6 +40,9 @@ class LaunchReader {
   int size32Scalar() { return static_cast<int>(integer(1, INT32_MAX)); }
   int count32Scalar() { return static_cast<int>(integer(0, INT32_MAX)); }
   int formulaScalar() { return count32Scalar(); }
+  DType dtypeScalar() { return static_cast<DType>(integer(0, kDTypeCount - 1)); }
+  // Each entry of a list takes at least one number.
+  int lengthScalar(int most) { return static_cast<int>(integer(0, std::min<int64_t>(most, std::ssize(numbers_)))); }
 
   uint64_t bits64Scalar() {
     const auto high = static_cast<uint64_t>(integer(0, UINT32_MAX));
@@ -77,7 +80,7 @@ class LaunchReader {
     device_ = &buffer.device();
     operand.buffer = buffer.data();
     operand.bufferBytes = buffer.bytes();
-    operand.dtype = static_cast<DType>(integer(0, kDTypeCount - 1));
+    operand.dtype = dtypeScalar();
     operand.offset = countScalar();
     operand.count = countScalar();
     if (keepsCopies) {

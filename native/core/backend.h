@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/families.h"
+#include "core/graph.h"
 #include "core/host.h"
 
 namespace halfcore {
@@ -60,6 +61,9 @@ class Backend {
   virtual std::vector<double> takeTimeMarks() = 0;
   // For benchmarks: a loop of the fastest multiply-adds that the device has for `dtype`.
   virtual double runPeakLoop(DType dtype, int64_t iterations) = 0;  // Returns the floating-point operations issued.
+
+  // Runs nothing. Null if the device gains nothing from it, and then the caller dispatches the launches each time.
+  virtual std::unique_ptr<Graph> capture(LaunchSequence& /*launches*/) { return nullptr; }
 
 #define HC_DECLARE(name, Name) virtual void run(const Name##Params& params) = 0;
   HC_FAMILIES(HC_DECLARE)

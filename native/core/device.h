@@ -22,6 +22,7 @@ struct Diagnostics {
   std::string planName;  // See PlanRequest.
   int planMultiprocessors = 0;
   Profiler profiler;
+  std::vector<std::string> warnings;  // For JavaScript to take.
 };
 
 // The bytes of a device's weights that have asked for copies, and of the copies that are kept.
@@ -76,6 +77,9 @@ class Device final : public Host {
   }
   void endKernel(const Helper* helper) override {
     if (diagnostics_.profiler.isOn()) diagnostics_.profiler.endKernel(*backend_, helper);
+  }
+  void warn(const char* text) override {
+    if (std::ranges::count(diagnostics_.warnings, text) == 0) diagnostics_.warnings.emplace_back(text);
   }
   PlanRequest planRequest() const override { return {diagnostics_.planName.c_str(), diagnostics_.planMultiprocessors}; }
   TunedPlans& tunedPlans() override { return tunedPlans_; }

@@ -6,6 +6,7 @@
 
 #include "core/families/boxes.h"
 #include "core/families/conv.h"
+#include "core/families/fused.h"
 #include "core/families/generate.h"
 #include "core/families/indexing.h"
 #include "core/families/lines.h"
@@ -19,6 +20,8 @@
 // X(kernel function, prefix of its types), in the order of the families' numbers.
 #define HC_FAMILIES(X) \
   X(map, Map) \
+  X(mapEach, MapEach) \
+  X(fused, Fused) \
   X(generate, Generate) \
   X(reduce, Reduce) \
   X(softmax, Softmax) \
@@ -60,7 +63,62 @@ void decode(Reader& reader, [[maybe_unused]] MapParams& params, MapOperands& ope
   reader.operand(operands.c, {.isOptional = true, .isStrided = true, .orNumber = true});
 }
 
+struct MapEachOperands {
+  struct TensorsEntry { LaunchOperand out; LaunchOperand a; LaunchOperand b; };
+  std::vector<TensorsEntry> tensors;
+};
+
+template <class Reader>
+void decode(Reader& reader, [[maybe_unused]] MapEachParams& params, MapEachOperands& operands) {
+  params.kind = reader.choice({decltype(params.kind)::Copy, decltype(params.kind)::Add});
+  params.integer = reader.flagScalar();
+  operands.tensors.resize(reader.lengthScalar(INT32_MAX));
+  for (auto& entry : operands.tensors) {
+    reader.operand(entry.out, {.isWritten = true});
+    reader.operand(entry.a, {});
+    reader.operand(entry.b, {.isOptional = true, .orNumber = true});
+  }
+}
+
+struct FusedOperands {
+  struct InputsEntry { LaunchOperand value; };
+  std::vector<InputsEntry> inputs;
+  struct OutputsEntry { LaunchOperand value; };
+  std::vector<OutputsEntry> outputs;
+  LaunchOperand sums;
+};
+
+template <class Reader>
+void decode(Reader& reader, [[maybe_unused]] FusedParams& params, FusedOperands& operands) {
+  params.extents = reader.extentsScalar();
+  params.instructions.count = reader.lengthScalar(params.instructions.kCapacity);
+  for (auto& entry : params.instructions) {
+    entry.formula = reader.formulaScalar();
+    entry.integer = reader.flagScalar();
+    entry.coefficients.alpha = reader.floatScalar();
+    entry.coefficients.beta = reader.floatScalar();
+    entry.a = reader.count32Scalar();
+    entry.b = reader.count32Scalar();
+    entry.c = reader.count32Scalar();
+    entry.dtype = reader.dtypeScalar();
+    entry.isStored = reader.flagScalar();
+  }
+  params.sum.firstLengthDim = reader.count32Scalar();
+  params.sum.firstInnerDim = reader.count32Scalar();
+  params.sum.scale = reader.floatScalar();
+  operands.inputs.resize(reader.lengthScalar(INT32_MAX));
+  for (auto& entry : operands.inputs) {
+    reader.operand(entry.value, {.isStrided = true, .orNumber = true});
+  }
+  operands.outputs.resize(reader.lengthScalar(INT32_MAX));
+  for (auto& entry : operands.outputs) {
+    reader.operand(entry.value, {.isWritten = true, .isStrided = true});
+  }
+  reader.operand(operands.sums, {.isWritten = true, .isOptional = true});
+}
+
 struct GenerateOperands {
+  LaunchOperand stream;
   LaunchOperand out;
 };
 
@@ -73,6 +131,7 @@ void decode(Reader& reader, [[maybe_unused]] GenerateParams& params, GenerateOpe
   params.start = reader.doubleScalar();
   params.step = reader.doubleScalar();
   params.probability = reader.floatScalar();
+  reader.operand(operands.stream, {.isOptional = true});
   reader.operand(operands.out, {.isWritten = true});
 }
 
@@ -220,6 +279,12 @@ struct MatmulOperands {
   LaunchOperand b;
   LaunchOperand bias;
   LaunchOperand out;
+  LaunchOperand normMean;
+  LaunchOperand normScale;
+  LaunchOperand normBias;
+  LaunchOperand residual;
+  LaunchOperand gate;
+  LaunchOperand mask;
 };
 
 template <class Reader>
@@ -228,10 +293,20 @@ void decode(Reader& reader, [[maybe_unused]] MatmulParams& params, MatmulOperand
   params.m = reader.size32Scalar();
   params.n = reader.size32Scalar();
   params.k = reader.size32Scalar();
+  params.epilogue.roundsNorm = reader.flagScalar();
+  params.epilogue.roundsSum = reader.flagScalar();
+  params.epilogue.activation.kind = reader.choice({decltype(params.epilogue.activation.kind)::None, decltype(params.epilogue.activation.kind)::Relu, decltype(params.epilogue.activation.kind)::LeakyRelu, decltype(params.epilogue.activation.kind)::Silu});
+  params.epilogue.activation.slope = reader.floatScalar();
   reader.operand(operands.a, {.isStrided = true});
   reader.operand(operands.b, {.isStrided = true});
   reader.operand(operands.bias, {.isOptional = true});
   reader.operand(operands.out, {.isWritten = true});
+  reader.operand(operands.normMean, {.isOptional = true});
+  reader.operand(operands.normScale, {.isOptional = true});
+  reader.operand(operands.normBias, {.isOptional = true});
+  reader.operand(operands.residual, {.isOptional = true});
+  reader.operand(operands.gate, {.isOptional = true});
+  reader.operand(operands.mask, {.isWritten = true, .isOptional = true});
 }
 
 struct ConvOperands {
@@ -240,6 +315,12 @@ struct ConvOperands {
   LaunchOperand bias;
   LaunchOperand out;
   LaunchOperand moments;
+  LaunchOperand normMean;
+  LaunchOperand normScale;
+  LaunchOperand normBias;
+  LaunchOperand residual;
+  LaunchOperand gate;
+  LaunchOperand mask;
 };
 
 template <class Reader>
@@ -263,11 +344,21 @@ void decode(Reader& reader, [[maybe_unused]] ConvParams& params, ConvOperands& o
   params.width.dilation = reader.size32Scalar();
   params.activation.kind = reader.choice({decltype(params.activation.kind)::None, decltype(params.activation.kind)::Relu, decltype(params.activation.kind)::LeakyRelu, decltype(params.activation.kind)::Silu});
   params.activation.slope = reader.floatScalar();
+  params.epilogue.roundsNorm = reader.flagScalar();
+  params.epilogue.roundsSum = reader.flagScalar();
+  params.epilogue.activation.kind = reader.choice({decltype(params.epilogue.activation.kind)::None, decltype(params.epilogue.activation.kind)::Relu, decltype(params.epilogue.activation.kind)::LeakyRelu, decltype(params.epilogue.activation.kind)::Silu});
+  params.epilogue.activation.slope = reader.floatScalar();
   reader.operand(operands.a, {});
   reader.operand(operands.b, {});
   reader.operand(operands.bias, {.isOptional = true});
   reader.operand(operands.out, {.isWritten = true});
   reader.operand(operands.moments, {.isWritten = true, .isOptional = true});
+  reader.operand(operands.normMean, {.isOptional = true});
+  reader.operand(operands.normScale, {.isOptional = true});
+  reader.operand(operands.normBias, {.isOptional = true});
+  reader.operand(operands.residual, {.isOptional = true});
+  reader.operand(operands.gate, {.isOptional = true});
+  reader.operand(operands.mask, {.isWritten = true, .isOptional = true});
 }
 
 struct NormMomentsOperands {
@@ -296,6 +387,7 @@ struct NormForwardOperands {
   LaunchOperand y;
   LaunchOperand mean;
   LaunchOperand invStd;
+  LaunchOperand scale;
   LaunchOperand mask;
 };
 
@@ -309,7 +401,7 @@ void decode(Reader& reader, [[maybe_unused]] NormForwardParams& params, NormForw
   params.eps = reader.floatScalar();
   params.activation.kind = reader.choice({decltype(params.activation.kind)::None, decltype(params.activation.kind)::Relu, decltype(params.activation.kind)::LeakyRelu, decltype(params.activation.kind)::Silu});
   params.activation.slope = reader.floatScalar();
-  reader.operand(operands.x, {});
+  reader.operand(operands.x, {.isOptional = true});
   reader.operand(operands.residual, {.isOptional = true});
   reader.operand(operands.weight, {.isOptional = true});
   reader.operand(operands.bias, {.isOptional = true});
@@ -318,9 +410,10 @@ void decode(Reader& reader, [[maybe_unused]] NormForwardParams& params, NormForw
   reader.operand(operands.fixedVar, {.isOptional = true});
   reader.operand(operands.runningMean, {.isWritten = true, .isOptional = true});
   reader.operand(operands.runningVar, {.isWritten = true, .isOptional = true});
-  reader.operand(operands.y, {.isWritten = true});
+  reader.operand(operands.y, {.isWritten = true, .isOptional = true});
   reader.operand(operands.mean, {.isWritten = true});
   reader.operand(operands.invStd, {.isWritten = true});
+  reader.operand(operands.scale, {.isWritten = true, .isOptional = true});
   reader.operand(operands.mask, {.isWritten = true, .isOptional = true});
 }
 
@@ -333,6 +426,8 @@ struct NormBackwardOperands {
   LaunchOperand bias;
   LaunchOperand mean;
   LaunchOperand invStd;
+  LaunchOperand givenGradWeight;
+  LaunchOperand givenGradBias;
   LaunchOperand gradWeight;
   LaunchOperand gradBias;
   LaunchOperand gradX;
@@ -344,10 +439,9 @@ void decode(Reader& reader, [[maybe_unused]] NormBackwardParams& params, NormBac
   params.rows = reader.sizeScalar();
   params.channels = reader.size32Scalar();
   params.training = reader.flagScalar();
-  params.computeSums = reader.flagScalar();
   params.activation.kind = reader.choice({decltype(params.activation.kind)::None, decltype(params.activation.kind)::Relu, decltype(params.activation.kind)::LeakyRelu, decltype(params.activation.kind)::Silu});
   params.activation.slope = reader.floatScalar();
-  reader.operand(operands.x, {});
+  reader.operand(operands.x, {.isOptional = true});
   reader.operand(operands.gradient, {});
   reader.operand(operands.residual, {.isOptional = true});
   reader.operand(operands.mask, {.isOptional = true});
@@ -355,8 +449,10 @@ void decode(Reader& reader, [[maybe_unused]] NormBackwardParams& params, NormBac
   reader.operand(operands.bias, {.isOptional = true});
   reader.operand(operands.mean, {});
   reader.operand(operands.invStd, {});
-  reader.operand(operands.gradWeight, {.isWritten = true});
-  reader.operand(operands.gradBias, {.isWritten = true});
+  reader.operand(operands.givenGradWeight, {.isOptional = true});
+  reader.operand(operands.givenGradBias, {.isOptional = true});
+  reader.operand(operands.gradWeight, {.isWritten = true, .isOptional = true});
+  reader.operand(operands.gradBias, {.isWritten = true, .isOptional = true});
   reader.operand(operands.gradX, {.isWritten = true, .isOptional = true});
   reader.operand(operands.gradResidual, {.isWritten = true, .isOptional = true});
 }
@@ -402,6 +498,7 @@ void decode(Reader& reader, [[maybe_unused]] BoxIouParams& params, BoxIouOperand
 
 struct UpdateOperands {
   LaunchOperand firstOverflow;
+  LaunchOperand rate;
   struct TensorsEntry { LaunchOperand value; LaunchOperand rounded; LaunchOperand gradient; LaunchOperand first; LaunchOperand second; LaunchOperand steps; };
   std::vector<TensorsEntry> tensors;
 };
@@ -418,7 +515,8 @@ void decode(Reader& reader, [[maybe_unused]] UpdateParams& params, UpdateOperand
   params.rule.oneMinusBeta2 = reader.floatScalar();
   params.rule.eps = reader.floatScalar();
   reader.operand(operands.firstOverflow, {.isOptional = true});
-  operands.tensors.resize(reader.size32Scalar());
+  reader.operand(operands.rate, {.isOptional = true});
+  operands.tensors.resize(reader.lengthScalar(INT32_MAX));
   for (auto& entry : operands.tensors) {
     reader.operand(entry.value, {.isWritten = true});
     reader.operand(entry.rounded, {.isWritten = true, .isOptional = true});
@@ -438,7 +536,7 @@ struct RescaleOperands {
 
 template <class Reader>
 void decode(Reader& reader, [[maybe_unused]] RescaleParams& params, RescaleOperands& operands) {
-  operands.tensors.resize(reader.size32Scalar());
+  operands.tensors.resize(reader.lengthScalar(INT32_MAX));
   for (auto& entry : operands.tensors) {
     reader.operand(entry.value, {.isWritten = true});
   }
@@ -454,7 +552,7 @@ struct TotalNormOperands {
 
 template <class Reader>
 void decode(Reader& reader, [[maybe_unused]] TotalNormParams& params, TotalNormOperands& operands) {
-  operands.tensors.resize(reader.size32Scalar());
+  operands.tensors.resize(reader.lengthScalar(INT32_MAX));
   for (auto& entry : operands.tensors) {
     reader.operand(entry.value, {});
   }

@@ -35,6 +35,8 @@ class Host {
   // Around each kernel, for profiles. A main kernel passes null, and goes by the last name that was noted.
   virtual void beginKernel() = 0;
   virtual void endKernel(const Helper* helper) = 0;
+  // Tells the user of something that works, but slowly, and why. Each text is shown once.
+  virtual void warn(const char* text) = 0;
   virtual PlanRequest planRequest() const = 0;
   virtual TunedPlans& tunedPlans() = 0;
 

@@ -38,6 +38,7 @@ HC_INLINE F floorQuotient(F a, F b) {
   X(clamp, 3, lesser(greater(a, b), c)) \
   X(where, 3, select(a == 0.0f, c, b)) \
   X(mulAdd, 3, a * b + c) \
+  X(fma, 3, fma(a, b, c)) \
   X(subMul, 3, (a - b) * c) \
   X(lerp, 3, select(isFinite(b - a), a + (b - a) * c, a * (F(1.0f) - c) + b * c)) \
   X(maskedScale, 2, select(b == 0.0f, F(0.0f), a * k.alpha)) \

@@ -5,6 +5,12 @@
 
 namespace halfcore::math {
 
+// A replayed step reads its rate from the device, since a schedule changes it.
+HC_INLINE UpdateRule withRate(UpdateRule rule, const float* rate) {
+  if (rate != nullptr) rule.lr = *rate;
+  return rule;
+}
+
 // What the formulas need of a tensor's step count, the first step being 1.
 struct StepFactors {
   bool isFirst;

@@ -69,6 +69,17 @@ HC_INLINE NormalPair normalsFrom(uint32_t radiusWord, uint32_t angleWord) {
           ((angleWord & 4) != 0 ? -radius : radius) * (swapped ? cosine : sine)};
 }
 
+HC_INLINE uint64_t joinWords(const int32_t* words) {
+  return uint64_t{static_cast<uint32_t>(words[1])} << 32 | static_cast<uint32_t>(words[0]);
+}
+
+HC_INLINE GenerateParams withStream(GenerateParams params) {
+  if (params.stream == nullptr) return params;
+  params.seed = joinWords(params.stream);
+  params.counter += joinWords(params.stream + 2);
+  return params;
+}
+
 // Writes elements 4 * group to 4 * group + 3, as far as there are any.
 HC_INLINE void generateGroup(const GenerateParams& params, int64_t group) {
   using Kind = GenerateParams::Kind;

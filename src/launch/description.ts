@@ -18,12 +18,17 @@ interface ScalarValues {
   bits64: bigint;
   extents: readonly number[];
   formula: Formula;
+  /** As a view's `dtypeCode`. */
+  dtype: number;
 }
 
 export type ScalarKind = keyof ScalarValues;
 /** The members of a C++ enum, with a small first letter. */
 export type Choices = readonly string[];
-export type Scalar = ScalarKind | Choices | Scalars;
+export interface ScalarList {
+  readonly each: Scalars;
+}
+export type Scalar = ScalarKind | Choices | ScalarList | Scalars;
 export interface Scalars {
   readonly [name: string]: Scalar;
 }
@@ -69,7 +74,9 @@ export type ScalarsOf<S> = S extends ScalarKind
   ? ScalarValues[S]
   : S extends Choices
     ? S[number]
-    : { readonly [Name in keyof S]: ScalarsOf<S[Name]> };
+    : S extends { readonly each: infer Entry }
+      ? readonly ScalarsOf<Entry>[]
+      : { readonly [Name in keyof S]: ScalarsOf<S[Name]> };
 
 type OperandOf<O> = O extends OperandList
   ? readonly OperandsOf<O['each']>[]

@@ -34,6 +34,13 @@ export function valuesOf(fields: Fields, names: readonly string[]): unknown[] {
 export function writerOf(scalar: Scalar): WriteScalar {
   if (typeof scalar === 'string') return scalarWriters[scalar] ?? put;
   if (Array.isArray(scalar)) return (choice: string) => put(scalar.indexOf(choice));
+  if ('each' in scalar) {
+    const writeEntry = writerOf(scalar.each);
+    return (entries: readonly never[]) => {
+      put(entries.length);
+      for (const entry of entries) writeEntry(entry);
+    };
+  }
   const names = Object.keys(scalar);
   // Most scalars are plain numbers, which need no call.
   const writers = Object.values(scalar as Scalars)

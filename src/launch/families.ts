@@ -31,18 +31,57 @@ const resampleAxis = {
   scale: 'float',
   alignCorners: 'flag',
 } as const;
+const coefficients = { alpha: 'float', beta: 'float' } as const;
 const mapInput = orNumber(strided(read));
+const epilogue = { roundsNorm: 'flag', roundsSum: 'flag', activation } as const;
+const epilogueOperands = {
+  normMean: optional(read),
+  normScale: optional(read),
+  normBias: optional(read),
+  residual: optional(read),
+  gate: optional(read),
+  mask: optional(write),
+};
+
+/** For a product that only stores its result. */
+export const noEpilogue = { roundsNorm: false, roundsSum: false, activation: { kind: 'none', slope: 0 } } as const;
 
 export const families = {
   map: family({
     header: 'map',
-    scalars: {
-      formula: 'formula',
-      integer: 'flag',
-      coefficients: { alpha: 'float', beta: 'float' },
-      extents: 'extents',
-    },
+    scalars: { formula: 'formula', integer: 'flag', coefficients, extents: 'extents' },
     operands: { out: strided(write), a: mapInput, b: optional(mapInput), c: optional(mapInput) },
+  }),
+
+  mapEach: family({
+    header: 'map',
+    scalars: { kind: ['copy', 'add'], integer: 'flag' },
+    operands: { tensors: { each: { out: write, a: read, b: optional(orNumber(read)) } } },
+  }),
+
+  fused: family({
+    header: 'fused',
+    scalars: {
+      extents: 'extents',
+      instructions: {
+        each: {
+          formula: 'formula',
+          integer: 'flag',
+          coefficients,
+          a: 'count32',
+          b: 'count32',
+          c: 'count32',
+          dtype: 'dtype',
+          isStored: 'flag',
+        },
+      },
+      sum: { firstLengthDim: 'count32', firstInnerDim: 'count32', scale: 'float' },
+    },
+    operands: {
+      inputs: { each: { value: mapInput } },
+      outputs: { each: { value: strided(write) } },
+      sums: optional(write),
+    },
   }),
 
   generate: family({
@@ -56,7 +95,7 @@ export const families = {
       step: 'double',
       probability: 'float',
     },
-    operands: { out: write },
+    operands: { stream: optional(read), out: write },
   }),
 
   reduce: family({
@@ -106,8 +145,8 @@ export const families = {
 
   matmul: family({
     header: 'matmul',
-    scalars: { batch: 'size32', m: 'size32', n: 'size32', k: 'size32' },
-    operands: { a: strided(read), b: strided(read), bias: optional(read), out: write },
+    scalars: { batch: 'size32', m: 'size32', n: 'size32', k: 'size32', epilogue },
+    operands: { a: strided(read), b: strided(read), bias: optional(read), out: write, ...epilogueOperands },
     flops: ({ batch, m, n, k }) => 2 * batch * m * n * k,
   }),
 
@@ -122,9 +161,10 @@ export const families = {
       height: convAxis,
       width: convAxis,
       activation,
+      epilogue,
     },
     // a, b and out are x, w and y going forward; y, w and x for the data gradient; x, y and w for the weight's.
-    operands: { a: read, b: read, bias: optional(read), out: write, moments: optional(write) },
+    operands: { a: read, b: read, bias: optional(read), out: write, moments: optional(write), ...epilogueOperands },
     flops: ({ batch, inChannels, outChannels, groups, height, width }) =>
       2 * batch * height.output * width.output * outChannels * (inChannels / groups) * height.kernel * width.kernel,
   }),
@@ -147,7 +187,7 @@ export const families = {
       activation,
     },
     operands: {
-      x: read,
+      x: optional(read),
       residual: optional(read),
       weight: optional(read),
       bias: optional(read),
@@ -157,18 +197,19 @@ export const families = {
       fixedVar: optional(read),
       runningMean: optional(accumulate),
       runningVar: optional(accumulate),
-      y: write,
+      y: optional(write),
       mean: write,
       invStd: write,
+      scale: optional(write),
       mask: optional(write),
     },
   }),
 
   normBackward: family({
     header: 'norm',
-    scalars: { rows: 'size', channels: 'size32', training: 'flag', computeSums: 'flag', activation },
+    scalars: { rows: 'size', channels: 'size32', training: 'flag', activation },
     operands: {
-      x: read,
+      x: optional(read),
       gradient: read,
       residual: optional(read),
       mask: optional(read),
@@ -176,8 +217,11 @@ export const families = {
       bias: optional(read),
       mean: read,
       invStd: read,
-      gradWeight: update,
-      gradBias: update,
+      // The two sums come as the first pair to be used, and as the second to be computed.
+      givenGradWeight: optional(read),
+      givenGradBias: optional(read),
+      gradWeight: optional(write),
+      gradBias: optional(write),
       gradX: optional(write),
       gradResidual: optional(write),
     },
@@ -219,6 +263,7 @@ export const families = {
     },
     operands: {
       firstOverflow: optional(read),
+      rate: optional(read),
       tensors: {
         each: {
           value: update,

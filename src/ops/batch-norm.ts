@@ -14,11 +14,12 @@ import { Layout, withDimLast } from '../core/layout.js';
 import { copyInto, filled } from '../core/map.js';
 import { operation } from '../core/scope.js';
 import { empty, type Tensor } from '../core/tensor.js';
+import type { FamilyOperands } from '../launch/families.js';
 import { launch } from '../launch/launch.js';
 import { type Activation, checkActivation, type FusedActivation } from './activations.js';
 import { type Conv2dOptions, convolveWithMoments } from './conv.js';
 import { checkWritable } from './convert.js';
-import { type GatherRanks, type GradientSums, gatherMoments, sumsAcrossRanks } from './synchronised-norm.js';
+import { type GatherRanks, gatherMoments, sumsAcrossRanks } from './synchronised-norm.js';
 
 export interface BatchNormOptions {
   weight?: Tensor;
@@ -63,33 +64,32 @@ const normRule: Rule<Saved> = (upstream, saved, [forX, forWeight, forBias, forRe
   const allocate = (want: Want | undefined): Tensor | undefined => want && empty(x.layout, want.dtype, x.device);
   const gradX = allocate(forX);
   const ownResidual = activation.kind === 'none' ? undefined : allocate(forResidual);
-  const [gradWeight, gradBias] = [channelVector(x), channelVector(x)];
   const computeSums = training || forWeight !== undefined || forBias !== undefined;
   const { channels, residual, mask, weight, bias, mean, invStd } = saved;
-  const differentiate = (
-    sums: boolean,
-    outputs: GradientSums & Partial<Record<'gradX' | 'gradResidual', Tensor>>,
-  ): void => {
+  const differentiate = (outputs: Partial<FamilyOperands<'normBackward'>>): void => {
     if (rows === 0) return;
     launch(
       'normBackward',
-      { rows, channels, training, computeSums: sums, activation },
+      { rows, channels, training, activation },
       { x, gradient, residual, mask, weight, bias, mean, invStd, ...outputs },
     );
   };
 
-  if (rows === 0) for (const sums of [gradWeight, gradBias]) copyInto(sums, 0);
-  if (gatherRanks && moments && forX) {
-    differentiate(computeSums, { gradWeight, gradBias });
-    differentiate(false, {
-      ...sumsAcrossRanks(gatherRanks, moments, { gradWeight, gradBias }, rows),
+  const sums = computeSums ? { gradWeight: channelVector(x), gradBias: channelVector(x) } : undefined;
+  if (rows === 0) for (const each of Object.values(sums ?? {})) copyInto(each, 0);
+  if (gatherRanks && moments && forX && sums) {
+    differentiate(sums);
+    const totals = sumsAcrossRanks(gatherRanks, moments, sums, rows);
+    differentiate({
+      givenGradWeight: totals.gradWeight,
+      givenGradBias: totals.gradBias,
       gradX,
       gradResidual: ownResidual,
     });
   } else {
-    differentiate(computeSums, { gradWeight, gradBias, gradX, gradResidual: ownResidual });
+    differentiate({ ...sums, gradX, gradResidual: ownResidual });
   }
-  return [gradX, gradWeight, gradBias, ownResidual ?? gradient];
+  return [gradX, sums?.gradWeight, sums?.gradBias, ownResidual ?? gradient];
 };
 
 function checkNorm(x: Tensor, options: BatchNormOptions | undefined) {

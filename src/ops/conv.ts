@@ -17,6 +17,7 @@ import { productDtype } from '../core/precision.js';
 import { operation } from '../core/scope.js';
 import { empty, type Tensor } from '../core/tensor.js';
 import type { FamilyScalars } from '../launch/families.js';
+import { noEpilogue } from '../launch/families.js';
 import { keepingCopies, launch } from '../launch/launch.js';
 import { type Activation, checkActivation, type FusedActivation, noActivation } from './activations.js';
 import {
@@ -84,7 +85,7 @@ function failChannels(x: Tensor, weight: Tensor, expected: number, groups: numbe
   return fail('SHAPE', `${source} expects ${expected} input channels, got an input of shape ${formatShape(x.shape)}`);
 }
 
-type ConvGeometry = Omit<FamilyScalars<'conv'>, 'pass' | 'activation'>;
+type ConvGeometry = Omit<FamilyScalars<'conv'>, 'pass' | 'activation' | 'epilogue'>;
 type ConvAxis = ConvGeometry['height'];
 
 interface Epilogue {
@@ -114,7 +115,7 @@ function convolvePass(
   const { bias, activation = noActivation, moments, reusesWeight } = epilogue;
   launch(
     'conv',
-    { pass, activation, ...geometry },
+    { pass, ...geometry, activation, epilogue: noEpilogue },
     { a: source, b: reusesWeight ? keepingCopies(w) : w, bias, out, moments },
   );
   return out;
@@ -124,7 +125,11 @@ function weightGradient(geometry: ConvGeometry, x: Tensor, y: Tensor, want: Want
   const layout = Layout.dense(want.shape, channelsLast);
   if (geometry.batch === 0) return filled(layout, 'float32', want.device, 0);
   const w = empty(layout, 'float32', want.device);
-  launch('conv', { pass: 'weight', activation: noActivation, ...geometry }, { a: x, b: y, out: w });
+  launch(
+    'conv',
+    { pass: 'weight', ...geometry, activation: noActivation, epilogue: noEpilogue },
+    { a: x, b: y, out: w },
+  );
   return w;
 }
 

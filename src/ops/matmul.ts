@@ -9,6 +9,7 @@ import { productDtype } from '../core/precision.js';
 import { operation } from '../core/scope.js';
 import { empty, type Tensor } from '../core/tensor.js';
 import type { StorageView } from '../launch/description.js';
+import { noEpilogue } from '../launch/families.js';
 import { keepingCopies, launch, withStrides } from '../launch/launch.js';
 import { reshape, squeeze, transpose, unsqueeze } from './views.js';
 
@@ -52,7 +53,7 @@ function multiply(a: Tensor, b: Tensor, dtype: FloatType, bias?: Tensor, reuseB 
   const out = empty(layout, dtype, a.device);
   launch(
     'matmul',
-    { batch: product(batchShape), m, n, k },
+    { batch: product(batchShape), m, n, k, epilogue: noEpilogue },
     { a: left, b: reuseB ? keepingCopies(right) : right, bias, out },
   );
   return out;

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "core/dispatch.h"
+#include "core/families/epilogue_checks.h"
 
 namespace halfcore {
 
@@ -35,6 +36,10 @@ void dispatch(Backend& backend, ConvParams& params, const ConvOperands& operands
   require(operands.a.dtype == operands.b.dtype &&
               widensFrom(operands.out.dtype, pass == Pass::Weight ? DType::Float32 : operands.a.dtype),
           "the dtypes do not match");
+  const int64_t pixels = pass == Pass::Data ? height.input * width.input : height.output * width.output;
+  completeEpilogue(params.epilogue, operands, batch * pixels, pass == Pass::Data ? in : out);
+  require(params.epilogue.isEmpty() || (pass != Pass::Weight && params.moments == nullptr),
+          "this pass can have no epilogue");
   backend.run(params);
 }
 

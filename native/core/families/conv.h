@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/families/activation.h"
+#include "core/families/epilogue.h"
 #include "core/host.h"
 #include "core/view.h"
 
@@ -30,7 +30,8 @@ struct ConvParams {
   Activation activation;
   // Optional, for Forward: what normMoments would give for y as stored, but taken while y is being written.
   float* moments;
-  WeightCopies* cacheOfW;  // Present when w is likely to come again unchanged.
+  ProductEpilogue epilogue;  // For Forward without `moments`, and for Data.
+  WeightCopies* cacheOfW;    // Present when w is likely to come again unchanged.
 };
 
 }  // namespace halfcore

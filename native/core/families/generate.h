@@ -18,6 +18,8 @@ struct GenerateParams {
   Array out;
   int64_t count;
   uint64_t seed, counter;
+  // Optional, for a replay: a seed in place of `seed`, and a number to add to `counter`. Each has its low word first.
+  const int32_t* stream;
   double start, step;
   float probability;
 };

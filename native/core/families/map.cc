@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "core/dispatch.h"
+#include "core/families/formula_checks.h"
 #include "math/elementwise.h"
 
 namespace halfcore {
@@ -22,10 +23,20 @@ bool isSafeInteger(double value) { return std::abs(value) <= 0x1p53 && value == 
 
 }  // namespace
 
+int checkedArity(int formula, bool integer) {
+  require(formula < std::ssize(kArities), "there is no such formula");
+  require(!integer || hasIntegerForm(formula), "the formula has no integer form");
+  return kArities[formula];
+}
+
+void checkIntegerInput(const LaunchOperand& operand) {
+  require(operand.kind != LaunchOperand::Kind::Number || isSafeInteger(operand.number),
+          "an integer formula got a number that is not whole");
+  require(!operand.hasElements() || !isFloat(operand.dtype), "an integer formula got a float");
+}
+
 void dispatch(Backend& backend, MapParams& params, const MapOperands& operands) {
-  require(params.formula < std::ssize(kArities), "there is no such formula");
-  params.arity = kArities[params.formula];
-  require(!params.integer || hasIntegerForm(params.formula), "the formula has no integer form");
+  params.arity = checkedArity(params.formula, params.integer);
   params.out = operands.out.strided(params.extents);
 
   Strided* views[1 + kMaxMapInputs] = {&params.out};
@@ -36,16 +47,34 @@ void dispatch(Backend& backend, MapParams& params, const MapOperands& operands) 
     MapInput& input = params.inputs[index];
     require((operand.kind != LaunchOperand::Kind::Absent) == (index < params.arity),
             "the formula takes another number of inputs");
+    if (params.integer) checkIntegerInput(operand);
     if (operand.kind == LaunchOperand::Kind::Number) {
       input.constant = operand.number;
-      require(!params.integer || isSafeInteger(operand.number), "an integer formula got a number that is not whole");
     } else if (operand.hasElements()) {
       input.view = operand.strided(params.extents);
-      require(!params.integer || !isFloat(operand.dtype), "an integer formula got a float");
       views[viewCount++] = &input.view;
     }
   }
   coalesce(params.extents, {views, viewCount});
+  backend.run(params);
+}
+
+void dispatch(Backend& backend, MapEachParams& params, const MapEachOperands& operands) {
+  std::vector<MapEachTensor> tensors;
+  tensors.reserve(operands.tensors.size());
+  for (const auto& [out, a, b] : operands.tensors) {
+    require((b.kind != LaunchOperand::Kind::Absent) == (params.kind == MapEachParams::Kind::Add),
+            "the formula takes another number of inputs");
+    if (params.integer) {
+      checkIntegerInput(a);
+      checkIntegerInput(b);
+    }
+    const int64_t count = out.count;
+    const double constant = b.kind == LaunchOperand::Kind::Number ? b.number : 0;
+    tensors.push_back({count, out.array({count}), a.array({count}), b.array({count}), constant});
+  }
+  params.tensors = tensors.data();
+  params.tensorCount = std::ssize(tensors);
   backend.run(params);
 }
 

@@ -28,4 +28,22 @@ struct MapParams {
   Coefficients coefficients;
 };
 
+// Dense elements, aligned only to their size. `out` may be the very same array as `a` or `b`.
+struct MapEachTensor {
+  int64_t count;
+  Array out, a;
+  Array b;  // For Add. With null data, it is `constant` everywhere.
+  double constant;
+};
+
+// The map `copy` or `add` over many tensors in few launches, with the bits that a map of each would give. No tensor
+// depends on another. The list is in host memory.
+struct MapEachParams {
+  enum class Kind { Copy, Add };
+  Kind kind;
+  bool integer;
+  const MapEachTensor* tensors;
+  int64_t tensorCount;
+};
+
 }  // namespace halfcore

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "core/dispatch.h"
+#include "core/families/epilogue_checks.h"
 
 namespace halfcore {
 namespace {
@@ -24,6 +25,7 @@ void dispatch(Backend& backend, MatmulParams& params, const MatmulOperands& oper
   params.bias = operands.bias.floats({params.n});
   params.out = operands.out.alignedFloats({params.batch, params.m, params.n});
   require(params.dtype == operands.b.dtype && widensFrom(params.out.dtype, params.dtype), "the dtypes do not match");
+  completeEpilogue(params.epilogue, operands, params.batch * params.m, params.n);
   backend.run(params);
 }
 

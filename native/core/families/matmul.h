@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/families/epilogue.h"
 #include "core/host.h"
 #include "core/view.h"
 
@@ -16,9 +17,10 @@ struct MatmulParams {
   DType dtype;  // Of a and b.
   int64_t batch, m, n, k;
   Matrix a, b;
-  const float* bias;       // Optional.
-  Array out;               // Dense and aligned; `dtype` or Float32.
-  WeightCopies* cacheOfB;  // Present when b is a weight that is likely to come again unchanged.
+  const float* bias;         // Optional.
+  Array out;                 // Dense and aligned; `dtype` or Float32.
+  ProductEpilogue epilogue;  // Its channels are the n columns.
+  WeightCopies* cacheOfB;    // Present when b is a weight that is likely to come again unchanged.
 };
 
 }  // namespace halfcore

@@ -23,9 +23,13 @@ void dispatch(Backend& backend, NormForwardParams& params, const NormForwardOper
   params.y = operands.y.alignedFloats({rows, channels});
   params.mean = operands.mean.floats({channels});
   params.invStd = operands.invStd.floats({channels});
+  params.scale = operands.scale.floats({channels});
   params.mask = operands.mask.bytes({rows, (channels + 7) / 8});
   const bool hasRunning = params.runningMean != nullptr;
-  require(params.x.dtype == params.y.dtype, "the dtypes do not match");
+  const bool normalises = params.y.data != nullptr;
+  require(params.x.data != nullptr || (!normalises && params.statistics != Statistics::Batch), "the input is missing");
+  require(normalises || (params.residual.data == nullptr && params.mask == nullptr), "the output is missing");
+  require(!normalises || params.x.dtype == params.y.dtype, "the dtypes do not match");
   require(hasRunning == (params.runningVar != nullptr) && (hasRunning || !isFixed) &&
               (params.moments != nullptr || params.statistics != Statistics::Given),
           "the statistics are missing");
@@ -43,10 +47,18 @@ void dispatch(Backend& backend, NormBackwardParams& params, const NormBackwardOp
   params.bias = operands.bias.floats({channels});
   params.mean = operands.mean.floats({channels});
   params.invStd = operands.invStd.floats({channels});
-  params.gradWeight = operands.gradWeight.floats({channels});
-  params.gradBias = operands.gradBias.floats({channels});
+  params.computeSums = operands.gradWeight.hasElements();
+  params.gradWeight = (params.computeSums ? operands.gradWeight : operands.givenGradWeight).floats({channels});
+  params.gradBias = (params.computeSums ? operands.gradBias : operands.givenGradBias).floats({channels});
   params.gradX = operands.gradX.alignedFloats({rows, channels});
   params.gradResidual = operands.gradResidual.alignedFloats({rows, channels});
+  const bool hasSums = params.gradWeight != nullptr;
+  require(hasSums == (params.gradBias != nullptr) && (hasSums || !params.training), "the sums are missing");
+  if (params.x.data == nullptr) {
+    const bool slopeNeedsX = params.activation.kind != Activation::Kind::None && params.mask == nullptr;
+    require(!params.training && !params.computeSums && !slopeNeedsX, "the input is missing");
+    params.x.dtype = params.gradient.dtype;
+  }
   require(params.x.dtype == params.gradient.dtype, "the dtypes do not match");
   backend.run(params);
 }

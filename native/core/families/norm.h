@@ -24,7 +24,8 @@ struct NormForwardParams {
   };
   Statistics statistics;
   int64_t rows, channels;
-  Array x, y;           // Of one dtype.
+  // Of one dtype. Without y, only the statistics are found, and only Batch needs x.
+  Array x, y;
   Array residual;       // Optional; of any float dtype.
   const float* weight;  // Optional.
   const float* bias;    // Optional.
@@ -36,6 +37,7 @@ struct NormForwardParams {
   Activation activation;
   float* mean;  // Outputs, in every mode.
   float* invStd;
+  float* scale;  // Optional output: invStd * weight.
   // Optional output [rows, ceil(channels / 8)]: bit c % 8 of byte c / 8 says that the activation's input was positive.
   uint8_t* mask;
 };
@@ -50,15 +52,16 @@ struct NormBackwardParams {
   bool training;
   // Whether to write gradWeight and gradBias. If not, a training gradX reads them: ranks sum them between two calls.
   bool computeSums;
-  Array x, gradient;  // Of one dtype.
-  Array residual;     // Present only if the slope needs it.
+  // Of one dtype. x may be absent where nothing needs it: not training, no sums, and no slope or one from the mask.
+  Array x, gradient;
+  Array residual;  // Present only if the slope needs it.
   const uint8_t* mask;
   const float* weight;  // Optional.
   const float* bias;    // Optional.
   const float* mean;
   const float* invStd;
   Activation activation;
-  float* gradWeight;
+  float* gradWeight;  // Both absent if neither written nor read.
   float* gradBias;
   Array gradX, gradResidual;  // Optional; each of any float dtype.
 };

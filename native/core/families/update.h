@@ -33,6 +33,7 @@ struct UpdateParams {
   UpdateRule rule;
   const UpdateTensor* tensors;
   int64_t tensorCount;
+  const float* rate;             // Optional: one number, in place of rule.lr.
   const int32_t* firstOverflow;  // Optional. Unless it holds kNoOverflow, nothing at all is changed.
 };
 

@@ -49,7 +49,7 @@ void generate(const CpuContext& context, const GenerateParams& params) {
   context.host.noteKernel("generate.blocks");
   parallelRanges(context, divideUp(params.count, kBlock), 4 * kBlock, [&](int64_t begin, int64_t end) {
     for (int64_t first = begin * kBlock; first < end * kBlock; first += kBlock) {
-      generateBlock(params, first, static_cast<int>(least(kBlock, params.count - first)));
+      generateBlock(math::withStream(params), first, static_cast<int>(least(kBlock, params.count - first)));
     }
   });
 }

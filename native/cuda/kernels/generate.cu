@@ -8,7 +8,7 @@ namespace {
 constexpr int kGroupLength = 4;
 
 __global__ void __launch_bounds__(kBlockThreads) generateGroups(const GenerateParams params) {
-  if (itemIndex() * kGroupLength < params.count) math::generateGroup(params, itemIndex());
+  if (itemIndex() * kGroupLength < params.count) math::generateGroup(math::withStream(params), itemIndex());
 }
 
 }  // namespace

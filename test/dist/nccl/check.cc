@@ -65,6 +65,7 @@ class BareHost final : public Host {
   void noteKernel(const char*) override {}
   void beginKernel() override {}
   void endKernel(const Helper*) override {}
+  void warn(const char*) override {}
   PlanRequest planRequest() const override { return {"", 0}; }
 };
 
