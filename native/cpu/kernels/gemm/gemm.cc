@@ -240,8 +240,8 @@ void matmul(const CpuContext& context, const MatmulParams& params) {
   if (params.n == 1 && params.bias == nullptr) {
     // A column has the layout of a row, and as a row it fills the lanes.
     const auto transposed = [](const Matrix& x) { return Matrix{x.data, x.batchStride, x.columnStride, x.rowStride}; };
-    problem.matmul = {params.dtype,         params.batch,         1,       params.m,   params.k,
-                      transposed(params.b), transposed(params.a), nullptr, params.out, nullptr};
+    problem.matmul = {params.dtype,         params.batch, 1,          params.m, params.k, transposed(params.b),
+                      transposed(params.a), nullptr,      params.out, {},       nullptr};
   }
   gemm(context, problem);
 }
