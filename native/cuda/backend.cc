@@ -155,12 +155,12 @@ class CudaBackend final : public Backend {
   }
 
   void copy(void* target, const void* source, size_t bytes) override {
-    check(cudaMemcpyAsync(target, source, bytes, cudaMemcpyDeviceToDevice, active().stream()), "move a tensor");
+    active().enqueue("move a tensor", nullptr, [=](cudaStream_t stream) {
+      return cudaMemcpyAsync(target, source, bytes, cudaMemcpyDeviceToDevice, stream);
+    });
   }
 
-  void fillBytes(void* target, uint8_t value, size_t bytes) override {
-    check(cudaMemsetAsync(target, value, bytes, active().stream()), "fill memory");
-  }
+  void fillBytes(void* target, uint8_t value, size_t bytes) override { active().fillBytes(target, value, bytes); }
 
   void synchronize() override {
     if (context_.stream() == nullptr) return;

@@ -1,9 +1,7 @@
 #include "cuda/check.h"
 
 namespace halfcore::cuda {
-namespace {
 
-// After these, CUDA refuses all further work of the process.
 bool losesDevice(cudaError_t status) {
   switch (status) {
     case cudaErrorAssert:
@@ -25,6 +23,8 @@ bool losesDevice(cudaError_t status) {
       return false;
   }
 }
+
+namespace {
 
 const char* outlook(cudaError_t status) {
   if (losesDevice(status)) {

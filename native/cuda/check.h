@@ -10,6 +10,9 @@ namespace halfcore::cuda {
 
 std::string describe(cudaError_t status);
 
+// After these, CUDA refuses all further work of the process.
+bool losesDevice(cudaError_t status);
+
 // Throws unless the call succeeded. `action` completes the sentence "CUDA could not ...".
 void check(cudaError_t status, const char* action);
 

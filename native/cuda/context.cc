@@ -1,6 +1,9 @@
 #include "cuda/context.h"
 
 #include <algorithm>
+#include <cstring>
+
+#include "cuda/graph/recorder.h"
 
 namespace halfcore::cuda {
 namespace {
@@ -26,6 +29,37 @@ struct LaunchConfiguration : cudaLaunchConfig_t {
   cudaLaunchAttribute cluster_{};
 };
 
+// A launch with its own copy of the arguments.
+class SavedLaunch {
+ public:
+  SavedLaunch(const void* kernel, const LaunchShape& shape, void** arguments, std::span<const size_t> sizes)
+      : kernel_(kernel), shape_(shape) {
+    for (const size_t bytes : sizes) {
+      offsets_.push_back(storage_.size());
+      storage_.resize(storage_.size() + (bytes + sizeof(Unit) - 1) / sizeof(Unit));
+      std::memcpy(&storage_[offsets_.back()], *arguments++, bytes);
+    }
+  }
+
+  cudaError_t operator()(cudaStream_t stream) {
+    std::vector<void*> arguments(offsets_.size());
+    std::ranges::transform(offsets_, arguments.begin(), [&](size_t offset) { return &storage_[offset]; });
+    const LaunchConfiguration config(shape_, stream);
+    return cudaLaunchKernelExC(&config, kernel_, arguments.data());
+  }
+
+ private:
+  // No argument asks for more alignment than a tensor map.
+  struct alignas(128) Unit {
+    std::byte bytes[128];
+  };
+
+  const void* kernel_;
+  LaunchShape shape_;
+  std::vector<Unit> storage_;
+  std::vector<size_t> offsets_;
+};
+
 }  // namespace
 
 // Errors are dropped: at exit the runtime may be gone before the backend is.
@@ -46,8 +80,17 @@ void CudaContext::activate() {
 
 bool CudaContext::reactivate() const noexcept { return stream_ != nullptr && cudaSetDevice(ordinal_) == cudaSuccess; }
 
+void CudaContext::setRecorder(Recorder* recorder) {
+  recorder_ = recorder;
+  currentHost_ = recorder != nullptr ? recorder : &host_;
+}
+
 RangeFault* CudaContext::watchRanges() {
-  rangesWatched_ = true;
+  if (recorder_ != nullptr) {
+    recorder_->watchRanges();
+  } else {
+    rangesWatched_ = true;
+  }
   return rangeFault_;
 }
 
@@ -66,16 +109,33 @@ void CudaContext::allowSharedBytes(const void* kernel, int bytes) {
   largeKernels_.push_back(kernel);
 }
 
-void CudaContext::launchUntyped(const void* kernel, const LaunchShape& shape, void** arguments, const Helper* helper) {
+void CudaContext::launchUntyped(const void* kernel, const LaunchShape& shape, void** arguments,
+                                std::span<const size_t> sizes, const Helper* helper) {
   if (shape.blocks > INT32_MAX) {
     throw Error(Error::Code::Argument,
                 "the work needs " + std::to_string(shape.blocks) + " blocks, more than a grid has");
   }
   allowSharedBytes(kernel, shape.sharedBytes);
+  const char* action = "launch a kernel";
+  if (recorder_ != nullptr) return recorder_->addKernel(action, SavedLaunch(kernel, shape, arguments, sizes), helper);
   const LaunchConfiguration config(shape, stream_);
   host_.beginKernel();
-  checkLoading("launch a kernel", [&] { return cudaLaunchKernelExC(&config, kernel, arguments); });
+  checkLoading(action, [&] { return cudaLaunchKernelExC(&config, kernel, arguments); });
   host_.endKernel(helper);
+}
+
+void CudaContext::enqueue(const char* action, const Helper* helper, StreamCall call) {
+  if (recorder_ != nullptr) {
+    return helper != nullptr ? recorder_->addKernel(action, std::move(call), helper)
+                             : recorder_->addTransfer(action, std::move(call));
+  }
+  if (helper != nullptr) host_.beginKernel();
+  checkLoading(action, [&] { return call(stream_); });
+  if (helper != nullptr) host_.endKernel(helper);
+}
+
+void CudaContext::fillBytes(void* target, uint8_t value, size_t bytes) {
+  enqueue("fill memory", nullptr, [=](cudaStream_t stream) { return cudaMemsetAsync(target, value, bytes, stream); });
 }
 
 int CudaContext::residentBlocksUntyped(const void* kernel, LaunchShape shape) {

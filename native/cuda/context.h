@@ -2,7 +2,9 @@
 
 #include <cuda_runtime_api.h>
 
+#include <functional>
 #include <map>
+#include <span>
 #include <type_traits>
 #include <vector>
 
@@ -23,11 +25,16 @@ struct LaunchShape {
   int clusterSize = 1;
 };
 
+// A call of CUDA's, or of a library's, that queues work on a stream. A graph makes it again, so it owns what it uses.
+using StreamCall = std::function<cudaError_t(cudaStream_t)>;
+
+class Recorder;
+
 // What a kernel family needs of its backend: the card, the stream and scratch memory.
 class CudaContext {
  public:
   CudaContext(int ordinal, DeviceTraits traits, Host& host)
-      : ordinal_(ordinal), traits_(std::move(traits)), host_(host) {}
+      : ordinal_(ordinal), traits_(std::move(traits)), host_(host), currentHost_(&host) {}
   ~CudaContext();
   CudaContext(const CudaContext&) = delete;
   CudaContext& operator=(const CudaContext&) = delete;
@@ -39,8 +46,13 @@ class CudaContext {
 
   int ordinal() const { return ordinal_; }
   const DeviceTraits& traits() const { return traits_; }
-  Host& host() const { return host_; }
+  Host& host() const { return *currentHost_; }
+  // Work that is put on it directly is missing from graphs. Kernel families use `launch` and `enqueue`.
   cudaStream_t stream() const { return stream_; }
+
+  // While there is a recorder, it gets the work in place of the stream, and stands in for the host.
+  Recorder* recorder() const { return recorder_; }
+  void setRecorder(Recorder* recorder);
 
   // For a kernel that checks indices or integer sums.
   RangeFault* watchRanges();
@@ -50,15 +62,23 @@ class CudaContext {
   template <class... Parameters>
   void launch(void (*kernel)(Parameters...), const LaunchShape& shape, std::type_identity_t<Parameters>... arguments) {
     void* pointers[] = {static_cast<void*>(&arguments)...};
-    launchUntyped(reinterpret_cast<const void*>(kernel), shape, pointers, nullptr);
+    launchUntyped(reinterpret_cast<const void*>(kernel), shape, pointers, kSizes<Parameters...>, nullptr);
   }
 
   template <class... Parameters>
   void launch(const Helper& helper, void (*kernel)(Parameters...), const LaunchShape& shape,
               std::type_identity_t<Parameters>... arguments) {
     void* pointers[] = {static_cast<void*>(&arguments)...};
-    launchUntyped(reinterpret_cast<const void*>(kernel), shape, pointers, &helper);
+    launchUntyped(reinterpret_cast<const void*>(kernel), shape, pointers, kSizes<Parameters...>, &helper);
   }
+
+  // `kernel` may be a cudaKernel_t, whose library must then stay loaded for as long as the backend's graphs.
+  void launchUntyped(const void* kernel, const LaunchShape& shape, void** arguments, std::span<const size_t> sizes,
+                     const Helper* helper);
+
+  // For work that is no launch of ours. With a helper, it is timed as one kernel.
+  void enqueue(const char* action, const Helper* helper, StreamCall call);
+  void fillBytes(void* target, uint8_t value, size_t bytes);
 
   // How many blocks of that shape the whole card runs at once, by the driver's own account. `shape.blocks` is ignored.
   template <class... Parameters>
@@ -80,13 +100,17 @@ class CudaContext {
   }
 
  private:
-  void launchUntyped(const void* kernel, const LaunchShape& shape, void** arguments, const Helper* helper);
+  template <class... Parameters>
+  static constexpr size_t kSizes[sizeof...(Parameters)] = {sizeof(Parameters)...};
+
   int residentBlocksUntyped(const void* kernel, LaunchShape shape);
   void allowSharedBytes(const void* kernel, int bytes);
 
   int ordinal_;
   DeviceTraits traits_;
   Host& host_;
+  Host* currentHost_;
+  Recorder* recorder_ = nullptr;
   cudaStream_t stream_ = nullptr;
   RangeFault* rangeFault_ = nullptr;
   bool rangesWatched_ = false;

@@ -263,8 +263,7 @@ void nms(CudaContext& context, const NmsParams& params) {
                        .removed = removed.as<uint32_t>(),
                        .rivals = rivals.as<uint32_t>()};
 
-  check(cudaMemsetAsync(params.indices, 0xff, params.batch * params.maxOutput * sizeof(int32_t), context.stream()),
-        "fill memory");
+  context.fillBytes(params.indices, 0xff, params.batch * params.maxOutput * sizeof(int32_t));
   context.launch({"nms.gather", 0}, gatherSortedBoxes, threadsFor(params.batch * words * kWarpSize), params, state,
                  Divider(words), order);
   suppressInChunks(context, params, state);

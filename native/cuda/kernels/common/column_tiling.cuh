@@ -25,7 +25,8 @@ struct ColumnPlace {
   int x, y, column;
   bool active;
 
-  HC_DEVICE explicit ColumnPlace(const ColumnTiling& tiling) : blockRow(blockIdx.x), y(threadIdx.x) {
+  HC_DEVICE explicit ColumnPlace(const ColumnTiling& tiling) : ColumnPlace(tiling, blockIdx.x) {}
+  HC_DEVICE ColumnPlace(const ColumnTiling& tiling, int block) : blockRow(block), y(threadIdx.x) {
     firstColumn = peel(blockRow, tiling.blocksAcross) * tiling.width.divisor();
     x = peel(y, tiling.width);
     column = firstColumn + x;

@@ -21,20 +21,19 @@ RowSorter::Entries RowSorter::sort(int32_t* positions) const {
   const Entries from = entries();
   const Entries to{sortedKeys_.as<uint64_t>(), positions != nullptr ? positions : sortedPositions_.as<int32_t>(),
                    keyBits_};
-  size_t bytes = 0;
-  const auto run = [&](void* workspace) {
-    context_.checkLoading("sort", [&] {
-      return cub::DeviceRadixSort::SortPairs(workspace, bytes, from.keys, to.keys, from.positions, to.positions, count_,
-                                             0, totalBits_, context_.stream());
-    });
+  const auto run = [from, to, count = count_, bits = totalBits_](void* workspace, size_t& bytes, cudaStream_t stream) {
+    return cub::DeviceRadixSort::SortPairs(workspace, bytes, from.keys, to.keys, from.positions, to.positions, count, 0,
+                                           bits, stream);
   };
-  run(nullptr);  // Only measures the workspace.
+  size_t bytes = 0;
+  context_.checkLoading("sort",
+                        [&] { return run(nullptr, bytes, context_.stream()); });  // Only measures the workspace.
   const Scratch workspace(context_.host(), bytes);
   // CUB's kernels count as one. Each pass over a byte of the keys reads and writes every entry.
   const Helper passes{"sort.passes", ceilDiv(totalBits_, 8) * (keys_.roundTripBytes() + positions_.roundTripBytes())};
-  context_.host().beginKernel();
-  run(workspace.as<void>());
-  context_.host().endKernel(&passes);
+  context_.enqueue("sort", &passes, [run, data = workspace.as<void>(), bytes](cudaStream_t stream) mutable {
+    return run(data, bytes, stream);
+  });
   return to;
 }
 
