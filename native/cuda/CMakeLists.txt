@@ -18,6 +18,7 @@ endfunction()
 
 file(GLOB_RECURSE host_sources CONFIGURE_DEPENDS *.cc)
 list(FILTER host_sources EXCLUDE REGEX "/entry\\.cc$")
+list(APPEND host_sources ${PROJECT_SOURCE_DIR}/native/core/view.cc)
 file(GLOB_RECURSE device_sources CONFIGURE_DEPENDS *.cu)
 file(GLOB hopper_sources CONFIGURE_DEPENDS kernels/hopper/*.cu)
 set(portable_sources ${device_sources})
@@ -33,10 +34,10 @@ else()
 endif()
 string(REGEX REPLACE "a?;|a$" "," built_architectures "${HALFCORE_CUDA_ARCHITECTURES}")
 set_property(SOURCE cards.cc PROPERTY COMPILE_DEFINITIONS HALFCORE_BUILT_ARCHITECTURES=${built_architectures})
-set_property(SOURCE kernels/boxes.cu APPEND PROPERTY COMPILE_OPTIONS --fmad=false)
+set_property(SOURCE kernels/boxes.cu kernels/map/dense.cu kernels/map/strided.cu APPEND PROPERTY COMPILE_OPTIONS --fmad=false)
 # Exact division branches, which makes a fused SiLU slow. The other kind is within two units of float32's last place.
 set_property(SOURCE kernels/gemm/mma_float16.cu kernels/gemm/mma_bfloat16.cu ${hopper_sources}
-  kernels/norm/forward.cu kernels/norm/backward.cu kernels/map/dense.cu kernels/conv/depthwise.cu APPEND PROPERTY COMPILE_OPTIONS --prec-div=false)
+  kernels/norm/forward.cu kernels/norm/backward.cu kernels/conv/depthwise.cu APPEND PROPERTY COMPILE_OPTIONS --prec-div=false)
 
 set(CMAKE_CUDA_STANDARD 20)
 set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)  # CMake knows this flag only from 3.25.2 on.

@@ -1,8 +1,8 @@
-#include "core/launch_operand.h"
+#include "cuda/kernels/fused/unfused.h"
 #include "cuda/kernels/kernels.h"
 
 namespace halfcore::cuda {
 
-void fused(CudaContext&, const FusedParams&) { throw Error(Error::Code::Device, "this device has no such kernel"); }
+void fused(CudaContext& context, const FusedParams& params) { runUnfused(context, params); }
 
 }  // namespace halfcore::cuda

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "cuda/kernels/common/pack.cuh"
-#include "math/elementwise.h"
+#include "cuda/kernels/map/formula.cuh"
 
 namespace halfcore::cuda {
 namespace {
@@ -37,13 +37,13 @@ using Values = Pack<kThreadElements>;
 
 // Leaves the result in `a`.
 HC_DEVICE void applyUsualFormula(const DenseArgs& args, Values& a, const Values& b) {
-#define HC_CASE(name, inputs, expression)                                                                        \
-  if constexpr (isUsual(Formula::name)) {                                                                        \
-    if (args.formula == Formula::name) {                                                                         \
-      a = packOf<kThreadElements>(                                                                               \
-          [&](int at) { return math::FormulaOf<Formula::name>::apply(a[at], b[at], 0.0f, args.coefficients); }); \
-      return;                                                                                                    \
-    }                                                                                                            \
+#define HC_CASE(name, inputs, expression)                                                          \
+  if constexpr (isUsual(Formula::name)) {                                                          \
+    if (args.formula == Formula::name) {                                                           \
+      a = packOf<kThreadElements>(                                                                 \
+          [&](int at) { return evaluate<Formula::name>(a[at], b[at], 0.0f, args.coefficients); }); \
+      return;                                                                                      \
+    }                                                                                              \
   }
   HC_FORMULAS(HC_CASE)
 #undef HC_CASE

@@ -3,7 +3,7 @@
 #include "cuda/kernels/common/pack.cuh"
 #include "cuda/kernels/kernels.h"
 #include "cuda/kernels/map/dense.h"
-#include "math/elementwise.h"
+#include "cuda/kernels/map/formula.cuh"
 
 namespace halfcore::cuda {
 namespace {
@@ -57,14 +57,14 @@ HC_DEVICE void applyToLanes(Pack<kLanes>& a, Pack<kLanes>& b, Pack<kLanes>& c, C
 #pragma unroll 1
     for (int turn = 0; turn < kLanes; ++turn) {
       // Registers cannot be indexed, so the lanes rotate past the formula.
-      const float result = math::FormulaOf<kFormula>::apply(a[0], b[0], c[0], k);
+      const float result = evaluate<kFormula>(a[0], b[0], c[0], k);
 #pragma unroll
       for (int lane = 1; lane < kLanes; ++lane) a[lane - 1] = a[lane], b[lane - 1] = b[lane], c[lane - 1] = c[lane];
       a[kLanes - 1] = result;
     }
   } else {
 #pragma unroll
-    for (int lane = 0; lane < kLanes; ++lane) a[lane] = math::FormulaOf<kFormula>::apply(a[lane], b[lane], c[lane], k);
+    for (int lane = 0; lane < kLanes; ++lane) a[lane] = evaluate<kFormula>(a[lane], b[lane], c[lane], k);
   }
 }
 
