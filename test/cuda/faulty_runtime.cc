@@ -51,6 +51,19 @@ cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* ke
   return SIMULATED(cudaLaunchKernelExC)(config, kernel, arguments);
 }
 
+cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mode) {
+  if (const auto status = setting("FAULTY_CAPTURE")) return static_cast<cudaError_t>(*status);
+  const cudaError_t status = SIMULATED(cudaStreamBeginCapture)(stream, mode);
+  // As another library in the process might.
+  if (setting("FAULTY_WAIT_IN_CAPTURE")) SIMULATED(cudaDeviceSynchronize)();
+  return status;
+}
+
+cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph, unsigned long long flags) {
+  if (const auto status = setting("FAULTY_INSTANTIATE")) return static_cast<cudaError_t>(*status);
+  return SIMULATED(cudaGraphInstantiate)(executable, graph, flags);
+}
+
 // A product whose blocks have the given number of threads takes 1 ms, and any other a little longer.
 cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
   const cudaError_t status = SIMULATED(cudaEventElapsedTime)(milliseconds, start, end);

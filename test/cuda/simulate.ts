@@ -61,9 +61,9 @@ function splitIntoSections(entries) {
       entries.findLastIndex((entry, i) => i < end && entry.event === 'begin'),
       end,
     );
-    const [launches, mallocs, waits] = ['launch', 'malloc', 'wait'].map((kind) =>
+    const [launches, graphs, mallocs, waits] = ['launch', 'graph', 'malloc', 'wait'].map((kind) =>
       inside.filter((entry) => entry.event === kind),
     );
-    return [{ name, notes, facts, launches, mallocs, waits }];
+    return [{ name, notes, facts, launches, graphs, mallocs, waits }];
   });
 }

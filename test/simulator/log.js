@@ -21,6 +21,7 @@ import { join } from 'node:path';
  *
  * @typedef {object} Log
  * @property {Launch[]} launches
+ * @property {object[]} graphs one for each launch of a graph, whose kernels are among the launches
  * @property {{ call: string, bytes: number }[]} mallocs
  * @property {{ call: string }[]} waits
  * @property {{ text: string }[]} instructions
@@ -34,7 +35,13 @@ export function readLog(file) {
   const lines = existsSync(file) ? readFileSync(file, 'utf8').split('\n') : [];
   const records = lines.filter(Boolean).map((line) => JSON.parse(line));
   const of = (/** @type {string} */ event) => records.filter((record) => record.event === event);
-  return { launches: of('launch'), mallocs: of('malloc'), waits: of('wait'), instructions: of('instruction') };
+  return {
+    launches: of('launch'),
+    graphs: of('graph'),
+    mallocs: of('malloc'),
+    waits: of('wait'),
+    instructions: of('instruction'),
+  };
 }
 
 /**

@@ -57,6 +57,10 @@ void Log::newlyRunInstructions(const Program& program) const {
   }
 }
 
+void Log::graph() const {
+  if (isOpen()) writeLine(R"("event":"graph")");
+}
+
 void Log::allocation(const char* call, uint64_t bytes) const {
   if (isOpen()) writeLine(format(R"("event":"malloc","call":"%s")", call) + member("bytes", bytes));
 }

@@ -15,8 +15,8 @@ struct KernelFacts {
   double occupancy = 0;
 };
 
-// Appends one line of JSON for each launch, allocation and host wait. Each line is one write, so processes can share a
-// file, and a test can add lines of its own.
+// Appends one line of JSON for each launch, graph launch, allocation and host wait. Each line is one write, so
+// processes can share a file, and a test can add lines of its own.
 class Log {
  public:
   // False if the file cannot be opened.
@@ -26,6 +26,7 @@ class Log {
   void launch(const Launch& launch, const KernelFacts& facts, bool ran) const;
   // A line for each instruction that has now run for the first time.
   void newlyRunInstructions(const Program& program) const;
+  void graph() const;
   void allocation(const char* call, uint64_t bytes) const;
   void wait(const char* call) const;
 

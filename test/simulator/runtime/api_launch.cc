@@ -10,6 +10,7 @@ using namespace halfcore::sim;
 namespace {
 
 constexpr uint64_t kPortableClusterBlocks = 8;
+constexpr uint32_t kMaxParameterBytes = 32764;
 constexpr Extent kNoCluster{1, 1, 1};
 
 // Between <<< >>> and the stub that it calls. It is a stack because a launch's arguments may launch.
@@ -76,6 +77,8 @@ void checkLimits(const Profile& profile, const LoadedKernel& kernel, const Launc
     refuse(cudaErrorInvalidValue, format("%zu bytes of dynamic shared memory, where the kernel's limit is %d",
                                          dynamicSharedBytes, kernel.dynamicSharedLimit));
   }
+  if (kernel.program.parameterBytes > kMaxParameterBytes)
+    refuse(cudaErrorInvalidValue, format("%u bytes of parameters", kernel.program.parameterBytes));
   if (residentBlocks(profile, kernel, threads, dynamicSharedBytes) == 0) {
     refuse(cudaErrorLaunchOutOfResources, format("each thread needs %d registers", kernel.resources.registers));
   }
@@ -88,10 +91,10 @@ KernelFacts factsOf(const Profile& profile, const LoadedKernel& kernel, const La
           threads / profile.threadsPerMultiprocessor};
 }
 
-void submitLaunch(Runtime& state, const cudaLaunchConfig_t& config, const void* handle, void** arguments) {
+Operation prepareLaunch(Runtime& state, const Stream& stream, const cudaLaunchConfig_t& config, const void* handle,
+                        void** arguments) {
   const LoadedKernel& kernel = loadKernel(handle);
-  const std::shared_ptr<Stream> stream = state.stream(config.stream);
-  if (stream->device != currentDevice()) reject(cudaErrorInvalidResourceHandle, "the stream is another device's");
+  if (stream.device != currentDevice()) reject(cudaErrorInvalidResourceHandle, "the stream is another device's");
   Launch launch;
   launch.program = &kernel.program;
   launch.grid = extentOf(config.gridDim);
@@ -104,22 +107,36 @@ void submitLaunch(Runtime& state, const cudaLaunchConfig_t& config, const void* 
   for (const ParameterSlot& slot : kernel.program.parameters)
     std::memcpy(&launch.parameters[slot.offset], *arguments++, slot.bytes);
   launch.memory = &state.memory;
-  launch.device = stream->device;
+  launch.device = stream.device;
   launch.reachableDevices = state.devices[launch.device].peers | 1U << launch.device;
   launch.residentBlocks = state.settings.multiprocessors;
-  launch.seed = scramble(scramble(state.settings.seed) + ++state.launches);
   launch.checksAllRaces = state.settings.checksAllRaces;
   if (state.settings.truncates) launch.truncatesAs = state.profile().capability;
   launch.countsMemory = state.log.isOpen();
 
+  if (state.settings.launchOnly && !state.log.isOpen()) return {};
   KernelFacts facts = factsOf(state.profile(), kernel, launch);
-  if (state.settings.launchOnly) return state.log.launch(launch, facts, false);
-  state.streams.submit(stream, [&state, launch = std::move(launch), facts = std::move(facts)]() mutable {
+  auto run = [&state, handle, launch = std::move(launch), facts = std::move(facts)]() mutable {
+    if (!isRegistered(handle)) fail(FaultKind::IllegalInstruction, "a graph's kernel has been unloaded");
+    if (state.settings.launchOnly) return state.log.launch(launch, facts, false);
+    launch.seed = scramble(scramble(state.settings.seed) + ++state.launches);
     runLaunch(launch);
     state.log.launch(launch, facts, true);
     if (state.settings.logsInstructions) state.log.newlyRunInstructions(*launch.program);
-  });
-  if (state.settings.blockingLaunches) endOf(stream).reach();
+  };
+  return state.settings.launchOnly ? Operation{.whenQueued = std::move(run)} : Operation{.whenReached = std::move(run)};
+}
+
+void submitLaunch(Runtime& state, const cudaLaunchConfig_t& config, const void* handle, void** arguments) {
+  const std::shared_ptr<Stream> stream = state.stream(config.stream);
+  const std::shared_ptr<Capture> capture = stream->captured.capture;
+  try {
+    state.submit(stream, prepareLaunch(state, *stream, config, handle, arguments));
+  } catch (...) {
+    if (capture) capture->isInvalidated = true;
+    throw;
+  }
+  if (state.settings.blockingLaunches && !capture) endOf(stream).reach();
 }
 
 }  // namespace

@@ -61,6 +61,8 @@ cudaError_t copy(const char* name, void* destination, const void* source, size_t
     const Place from(state, source, bytes);
     checkDirection(to, from, kind);
     const bool withinDevices = to.isOnDevice() && from.isOnDevice();
+    const bool isPageable = to.isPageable() || from.isPageable();
+    if (isPageable) Captures::forbidOnStream("a copy of ordinary host memory", *stream);
     if (from.isPageable() && to.isOnDevice()) {
       // The call returns once the bytes are staged, which may be before they arrive.
       const auto* first = static_cast<const std::byte*>(source);
@@ -72,9 +74,13 @@ cudaError_t copy(const char* name, void* destination, const void* source, size_t
       });
       return;
     }
-    const Marker done = state.streams.submit(stream, [=, &state] { transfer(to, from, bytes, state.settings); });
-    if (withinDevices || (isAsync && !to.isPageable() && !from.isPageable())) return;
-    done.reach();
+    // A graph may run after the memory has been freed, so it is looked up again.
+    const auto run = [=, &state] {
+      transfer({state, destination, bytes}, {state, source, bytes}, bytes, state.settings);
+    };
+    state.submit(stream, {.whenReached = run});
+    if (withinDevices || (isAsync && !isPageable)) return;
+    endOf(stream).reach();
     state.log.wait(name);
   });
 }
@@ -82,6 +88,7 @@ cudaError_t copy(const char* name, void* destination, const void* source, size_t
 cudaError_t release(const char* name, void* pointer, bool isPinned) {
   return call([&](Runtime& state) {
     if (!pointer) return;
+    state.captures.forbidUnsafeCall(name);
     Allocation* allocation = state.memory.find(addressOf(pointer), 1);
     require(allocation && allocation->address == addressOf(pointer) &&
                 (allocation->device == Allocation::kHost) == isPinned,
@@ -98,6 +105,7 @@ cudaError_t release(const char* name, void* pointer, bool isPinned) {
 cudaError_t cudaMalloc(void** pointer, size_t bytes) {
   return call([&](Runtime& state) {
     *pointer = nullptr;
+    state.captures.forbidUnsafeCall("cudaMalloc");
     if (bytes == 0) return;
     uint64_t& allocated = state.devices[currentDevice()].allocatedBytes;
     const bool fits = bytes <= state.settings.memoryBytes - allocated;
@@ -110,6 +118,7 @@ cudaError_t cudaMalloc(void** pointer, size_t bytes) {
 cudaError_t cudaHostAlloc(void** pointer, size_t bytes, unsigned) {
   return call([&](Runtime& state) {
     *pointer = nullptr;
+    state.captures.forbidUnsafeCall("cudaHostAlloc");
     if (bytes == 0) return;
     *pointer = pointerTo(state.memory.allocate(bytes, Allocation::kHost), bytes);
     state.log.allocation("cudaHostAlloc", bytes);
@@ -166,8 +175,10 @@ cudaError_t cudaMemsetAsync(void* pointer, int value, size_t bytes, cudaStream_t
     if (bytes == 0) return;
     const Place place(state, pointer, bytes);
     require(!place.isPageable(), "cudaMemset of ordinary host memory");
-    if (state.settings.launchOnly && place.isOnDevice()) return;
-    state.streams.submit(state.stream(stream), [=] { std::memset(place.host(), value, bytes); });
+    Operation fill;
+    if (!state.settings.launchOnly || !place.isOnDevice())
+      fill.whenReached = [=, &state] { std::memset(Place(state, pointer, bytes).host(), value, bytes); };
+    state.submit(state.stream(stream), std::move(fill));
   });
 }
 

@@ -59,6 +59,8 @@ cudaKernel_t handleOf(Kernel& kernel) {
 
 LoadedKernel& halfcore::sim::loadKernel(const void* handle) { return kernelOf(handle).load(currentDevice()); }
 
+bool halfcore::sim::isRegistered(const void* handle) { return registry().kernels.contains(handle); }
+
 // NOLINTBEGIN(bugprone-reserved-identifier): nvcc chose these names
 extern "C" {
 

@@ -49,6 +49,16 @@ constexpr ErrorText kErrors[] = {
     HALFCORE_ERROR(cudaErrorLaunchFailure, "launch failure"),
     HALFCORE_ERROR(cudaErrorNotSupported, "not supported by the simulator"),
     HALFCORE_ERROR(cudaErrorInvalidClusterSize, "invalid cluster size"),
+    HALFCORE_ERROR(cudaErrorIllegalState, "not possible in this state"),
+    HALFCORE_ERROR(cudaErrorStreamCaptureUnsupported, "not permitted while capturing"),
+    HALFCORE_ERROR(cudaErrorStreamCaptureInvalidated, "the capture is invalid"),
+    HALFCORE_ERROR(cudaErrorStreamCaptureMerge, "two captures would merge"),
+    HALFCORE_ERROR(cudaErrorStreamCaptureUnmatched, "not the capture's first stream"),
+    HALFCORE_ERROR(cudaErrorStreamCaptureUnjoined, "the capture has unjoined work"),
+    HALFCORE_ERROR(cudaErrorStreamCaptureIsolation, "a dependency would cross the capture's boundary"),
+    HALFCORE_ERROR(cudaErrorStreamCaptureImplicit, "an implicit dependency on a capture"),
+    HALFCORE_ERROR(cudaErrorCapturedEvent, "not permitted on a captured event"),
+    HALFCORE_ERROR(cudaErrorStreamCaptureWrongThread, "not the capture's thread"),
 };
 #undef HALFCORE_ERROR
 
@@ -106,11 +116,19 @@ Runtime::Runtime() : settings(readSettings()), devices(settings.devices) {
 }
 
 std::shared_ptr<Stream> Runtime::stream(cudaStream_t handle) {
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): the header defines this handle as a number
-  if (!handle || handle == cudaStreamLegacy) return streams.defaultOf(currentDevice());
+  if (isLegacy(handle)) {
+    captures.forbidLegacyStream(currentDevice());
+    return streams.defaultOf(currentDevice());
+  }
   std::shared_ptr<Stream> found = streams.find(handle);
   if (!found) reject(cudaErrorInvalidResourceHandle, "this is not a stream, or it has been destroyed");
   return found;
+}
+
+void Runtime::submit(const std::shared_ptr<Stream>& stream, Operation operation) {
+  if (stream->captured.capture) return Captures::add(*stream, std::move(operation));
+  if (operation.whenQueued) operation.whenQueued();
+  if (operation.whenReached) streams.submit(stream, std::move(operation.whenReached));
 }
 
 void Runtime::checkDevice(int device) const {
@@ -126,6 +144,9 @@ int& currentDevice() {
   thread_local int device = 0;
   return device;
 }
+
+// NOLINTNEXTLINE(performance-no-int-to-ptr): the header defines this handle as a number
+bool isLegacy(cudaStream_t handle) { return !handle || handle == cudaStreamLegacy; }
 
 void reject(cudaError_t error, const std::string& message) { throw Rejection(error, message); }
 

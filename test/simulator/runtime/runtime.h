@@ -14,6 +14,7 @@
 #include "checks/fault.h"
 #include "counters/log.h"
 #include "memory/device_memory.h"
+#include "runtime/capture.h"
 #include "runtime/settings.h"
 #include "runtime/streams.h"
 
@@ -29,6 +30,8 @@ struct Runtime {
 
   const Profile& profile() const { return *settings.profile; }
   std::shared_ptr<Stream> stream(cudaStream_t handle);
+  // Queues it, or adds it to the graph that the stream is capturing.
+  void submit(const std::shared_ptr<Stream>& stream, Operation operation);
   void checkDevice(int device) const;
 
   std::recursive_mutex mutex;
@@ -36,6 +39,7 @@ struct Runtime {
   Log log;
   DeviceMemory memory;
   Streams streams;
+  Captures captures;
   std::vector<DeviceState> devices;
   uint64_t launches = 0;
 
@@ -46,6 +50,7 @@ struct Runtime {
 
 Runtime& runtime();
 int& currentDevice();
+bool isLegacy(cudaStream_t handle);
 
 // Ends a call with an error that does not poison the process.
 [[noreturn]] void reject(cudaError_t error, const std::string& message);

@@ -5,11 +5,19 @@
 #include <deque>
 #include <functional>
 #include <memory>
+#include <set>
 #include <vector>
 
 namespace halfcore::sim {
 
+struct Capture;
 struct Stream;
+
+// A place in a capture, if there is one: just after these of its nodes.
+struct CapturePoint {
+  std::shared_ptr<Capture> capture;
+  std::set<size_t> after;
+};
 
 // Everything that a stream had been given at some moment.
 struct Marker {
@@ -34,10 +42,12 @@ struct Stream {
   uint64_t lastSubmission = 0;
   uint64_t queriedAt = 0;
   std::deque<Work> queue;
+  CapturePoint captured;
 };
 
 struct Event {
   Marker marker;
+  CapturePoint captured;
   bool keepsTime = true;
   bool queried = false;
   std::shared_ptr<double> milliseconds;  // on the host's clock; set when the stream gets there
