@@ -10,6 +10,7 @@ const ENTRIES = [
   'cli/reference-process',
   'cli/timing',
   'launch/families',
+  'launch/launch',
   'native/binding',
   'native/diagnostics',
 ];

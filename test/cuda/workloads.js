@@ -1,6 +1,7 @@
 // Work that between it reaches every CUDA kernel, for the kernel report and the test of seeds. test/ops checks results.
 // Each case takes a maker of inputs and returns tensors. None reads a value, so all run in launch-only mode too.
 import * as hc from 'halfcore';
+import { launch } from '../../dist/launch/launch.js';
 import { plansFor, withPlan } from '../../dist/native/diagnostics.js';
 
 const HALVES = ['float16', 'bfloat16'];
@@ -169,6 +170,14 @@ for (const dtype of FLOATS) {
   });
   add(`dense SiLU of ${dtype}`, ({ reals }) => withGradients([reals([9, 1000], dtype)], hc.silu, reals));
 }
+
+add('casts of many tensors in one launch', ({ reals, device }) => {
+  const tensors = FLOATS.flatMap((dtype) =>
+    [5, 4099].map((count) => ({ out: hc.zeros([count], { dtype, device }), a: reals([count], 'float16') })),
+  );
+  launch('mapEach', { kind: 'copy', integer: false }, { tensors });
+  return tensors.map(({ out }) => out);
+});
 
 add('random numbers', ({ device }) => [hc.randn([1001], { device })]);
 
