@@ -7,6 +7,7 @@
 
 #include "cuda/cards.h"
 #include "cuda/check.h"
+#include "cuda/graph/capture.h"
 #include "cuda/kernels/kernels.h"
 #include "cuda/pinned_pool.h"
 #include "cuda/side_stream.h"
@@ -198,6 +199,8 @@ class CudaBackend final : public Backend {
   double runPeakLoop(DType dtype, int64_t iterations) override {
     return cuda::runPeakLoop(active(), dtype, iterations);
   }
+
+  std::unique_ptr<Graph> capture(LaunchSequence& launches) override { return captureGraph(active(), launches); }
 
 #define HC_RUN(name, Name) \
   void run(const Name##Params& params) override { cuda::name(active(), params); }

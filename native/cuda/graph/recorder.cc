@@ -3,6 +3,11 @@
 #include "core/tuned_plans.h"
 
 namespace halfcore::cuda {
+namespace {
+
+constexpr uintptr_t kMadeUpSpacing = 4096;
+
+}  // namespace
 
 // Tuning runs and times kernels, so a recording takes the plans as they stand.
 Recorder::Recorder(CudaContext& context, std::optional<std::vector<void*>> addresses)
@@ -35,30 +40,30 @@ void Recorder::addJob(RecordedJob::Launcher launcher, std::shared_ptr<const void
 void Recorder::lastJobCopies(bool secondOperand, const WeightCopies::Key& key, const void* scratch) {
   RecordedJob& job = recording_.steps.back().job.value();
   job.role = secondOperand ? RecordedJob::Role::CopiesSecondOperand : RecordedJob::Role::CopiesFirstOperand;
-  job.block = heldBlocks_.at(scratch);
+  job.block = blockAt(scratch);
   job.key = key;
 }
 
 void Recorder::lastJobWritesResult(const void* scratch) {
   RecordedJob& job = recording_.steps.back().job.value();
   job.role = RecordedJob::Role::WritesResult;
-  job.block = heldBlocks_.at(scratch);
+  job.block = blockAt(scratch);
+}
+
+int Recorder::blockAt(const void* data) const {
+  return addresses_ ? -1 : static_cast<int>(reinterpret_cast<uintptr_t>(data) / kMadeUpSpacing) - 1;
 }
 
 void* Recorder::acquire(size_t bytes) {
-  constexpr uintptr_t kMadeUpSpacing = 4096;
-  const size_t index = recording_.blocks.size();
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): nothing is ever run with it
-  void* data = addresses_ ? addresses_->at(index) : reinterpret_cast<void*>((index + 1) * kMadeUpSpacing);
+  if (addresses_) return addresses_->at(addressesUsed_++);
   const auto now = static_cast<int>(recording_.steps.size());
   recording_.blocks.push_back({bytes, now, now});
-  heldBlocks_[data] = static_cast<int>(index);
-  return data;
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): nothing is ever run with it
+  return reinterpret_cast<void*>(recording_.blocks.size() * kMadeUpSpacing);
 }
 
 void Recorder::recycle(void* data) {
-  const auto held = heldBlocks_.extract(data);
-  if (held) recording_.blocks[held.mapped()].end = static_cast<int>(recording_.steps.size());
+  if (!addresses_) recording_.blocks[blockAt(data)].end = static_cast<int>(recording_.steps.size());
 }
 
 }  // namespace halfcore::cuda

@@ -42,7 +42,7 @@ struct Recording {
   };
 
   std::vector<Step> steps;
-  std::vector<Block> blocks;
+  std::vector<Block> blocks;  // Of a dry run.
   bool watchesRanges = false;
 };
 
@@ -81,12 +81,14 @@ class Recorder final : public Host {
   TunedPlans& tunedPlans() override { return host_.tunedPlans(); }
 
  private:
+  int blockAt(const void* data) const;
+
   CudaContext& context_;
   Host& host_;
   std::optional<std::vector<void*>> addresses_;
+  size_t addressesUsed_ = 0;
   bool wasTuning_;
   Recording recording_;
-  std::map<const void*, int> heldBlocks_;
   int launch_ = 0;
   std::string lastName_;
 };

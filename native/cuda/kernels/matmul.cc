@@ -9,7 +9,7 @@ namespace {
 class Factor {
  public:
   Factor(CudaContext& context, const MatmulParams& params, const Matrix& matrix, int64_t extent, int64_t stride,
-         int64_t strideOfK, WeightCopies* cache)
+         int64_t strideOfK, OperandReuse reuse)
       : alongK_(strideOfK == 1 && (stride != 1 || params.k >= extent)),
         lines_(context,
                {.array = {const_cast<void*>(matrix.data), params.dtype},
@@ -18,7 +18,7 @@ class Factor {
                 .length = alongK_ ? params.k : extent,
                 .batchStride = matrix.batchStride,
                 .pitch = alongK_ ? stride : strideOfK},
-               cache) {}
+               reuse) {}
 
   GemmOperand operand() const { return lines_.operand(alongK_); }
 
@@ -42,8 +42,9 @@ MatmulParams flattenBatch(MatmulParams params) {
 
 void matmul(CudaContext& context, const MatmulParams& given) {
   const MatmulParams params = flattenBatch(given);
-  const Factor a(context, params, params.a, params.m, params.a.rowStride, params.a.columnStride, nullptr);
-  const Factor b(context, params, params.b, params.n, params.b.columnStride, params.b.rowStride, params.cacheOfB);
+  const Factor a(context, params, params.a, params.m, params.a.rowStride, params.a.columnStride, {});
+  const Factor b(context, params, params.b, params.n, params.b.columnStride, params.b.rowStride,
+                 OperandReuse::second(params.cacheOfB));
   const int m = checkedInt(params.m, "rows");
   runGemm(context, "matmul",
           {.dtype = arithmeticType(params.dtype, context.traits()),

@@ -73,7 +73,7 @@ class Convolution {
     if (isPointwise()) {
       const AlignedLines w(context_,
                            {params_.w, params_.groups, outputs_, inputs_, int64_t{outputs_} * inputs_, inputs_},
-                           params_.cacheOfW);
+                           OperandReuse::second(params_.cacheOfW));
       problem.m = inputPixels_;
       problem.k = outputs_;
       problem.b = w.operand(false);
@@ -100,7 +100,7 @@ class Convolution {
   void weightGradient() const {
     if (isDepthwise())
       return depthwiseWeightGradient(context_, {params_.x, windowsOfX(params_.inChannels)}, params_.y, params_.w);
-    const AlignedLines y(context_, groupsOf(params_.y, outputPixels_, outputs_));
+    const AlignedLines y(context_, groupsOf(params_.y, outputPixels_, outputs_), OperandReuse::second());
     withWindowsOfX(false, [&](Gemm problem) {
       const int length = problem.hasWindows ? lengthOf(problem.windows) : inputs_;
       const int64_t matrix = int64_t{outputs_} * length;
@@ -195,13 +195,13 @@ class Convolution {
     const int pixels = foldedPixels();
     if (pixels == 1) {
       const AlignedLines w(context_, {params_.w, 1, int64_t{params_.outChannels} * taps_, inputs_, 0, inputs_},
-                           params_.cacheOfW);
+                           OperandReuse::second(params_.cacheOfW));
       return body(w.operand(true).data);
     }
     const int64_t lines = int64_t{params_.outChannels} * params_.height.kernel;
     const Folding folding{inputs_, pixels, params_.width.kernel, windows.width.taps, pixels, 0, 1};
     OperandCopy copy;
-    body(copy.obtain(context_.host(), params_.cacheOfW, OperandCopy::Layout::Folded, params_.w,
+    body(copy.obtain(context_, OperandReuse::second(params_.cacheOfW), OperandCopy::Layout::Folded, params_.w,
                      {lines, inputs_, folding.inputWidth}, lines * folding.width * kVectorBytes,
                      [&](void* target) { foldLines(context_, params_.w, lines, folding, {target, dtype_}); }));
   }

@@ -32,6 +32,7 @@ class TransposedWeights {
     TapOrders taps;
   };
 
+  // `weights` is the second operand of the launch.
   TransposedWeights(CudaContext& context, Array weights, WeightCopies* cache, const Shape& shape, DType dtype);
 
   // Where a phase's taps start.

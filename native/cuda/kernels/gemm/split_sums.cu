@@ -1,3 +1,4 @@
+#include "cuda/kernels/common/jobs.cuh"
 #include "cuda/kernels/common/pack.cuh"
 #include "cuda/kernels/gemm/gemm.h"
 
@@ -15,11 +16,11 @@ struct SplitLayout {
   Divider packsPerLine, lines;
 };
 
-__global__ void __launch_bounds__(kBlockThreads) addSplits(const Gemm problem, const SplitLayout layout) {
+HC_DEVICE void addSplits(const Gemm& problem, const SplitLayout& layout, int block) {
   const int lanes = 1 << layout.laneShift;
   const int packsPerBlock = kBlockThreads >> layout.laneShift;
   const int lane = threadIdx.x >> (ceilLog2(kBlockThreads) - layout.laneShift);
-  const int pack = blockIdx.x * packsPerBlock + (threadIdx.x & (packsPerBlock - 1));
+  const int pack = block * packsPerBlock + (threadIdx.x & (packsPerBlock - 1));
   Sums sums{};
   if (pack < layout.packs) {
 #pragma unroll 4
@@ -55,6 +56,19 @@ __global__ void __launch_bounds__(kBlockThreads) addSplits(const Gemm problem, c
   }
 }
 
+struct AddSplits {
+  static constexpr const char* kName = "gemm.addSplits";
+  Gemm problem;
+  SplitLayout layout;
+
+  HC_DEVICE void run(int block) const { addSplits(problem, layout, block); }
+};
+
+// Then it touches only the partial sums and the output, so a graph can put it off.
+bool onlyAdds(const Gemm& problem) {
+  return problem.bias.data == nullptr && problem.activation.kind == Activation::Kind::None;
+}
+
 }  // namespace
 
 SplitSums::SplitSums(CudaContext& context, const Gemm& problem, int splits, bool transposed)
@@ -87,8 +101,11 @@ void SplitSums::finish() const {
                            .storesPacks = along.hasAlignedRuns(transposed_ ? problem_.m : problem_.n, kWidth),
                            .packsPerLine = Divider(pitch_ / kWidth),
                            .lines = Divider(lines_)};
-  context_.launch({"gemm.addSplits", storage_.roundTripBytes()}, addSplits,
-                  {ceilDiv(layout.packs, kBlockThreads >> layout.laneShift)}, problem_, layout);
+  const SizedJob<AddSplits> job{
+      {problem_, layout}, ceilDiv(layout.packs, kBlockThreads >> layout.laneShift), storage_.roundTripBytes()};
+  if (!onlyAdds(problem_)) return launchHelperJob(context_, job);
+  submitHelperJob(context_, job);
+  if (Recorder* recorder = context_.recorder()) recorder->lastJobWritesResult(layout.partials);
 }
 
 }  // namespace halfcore::cuda
