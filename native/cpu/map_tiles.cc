@@ -9,10 +9,9 @@ constexpr int64_t kTransposedSide = 32;
 constexpr int64_t kWholeTile = 64;
 
 // Returns -1 if every input is dense or constant along the last dim, or along none.
-int transposedDim(const MapParams& params) {
-  const int last = params.extents.rank - 1;
-  for (int input = 0; input < params.arity; ++input) {
-    const Strided& view = params.inputs[input].view;
+int transposedDim(int last, const MapInput* inputs, int inputCount) {
+  for (int input = 0; input < inputCount; ++input) {
+    const Strided& view = inputs[input].view;
     if (view.data == nullptr || view.strides[last] == 0 || view.strides[last] == 1) continue;
     for (int dim = 0; dim < last; ++dim) {
       if (view.strides[dim] == 1) return dim;
@@ -31,24 +30,49 @@ int fillingDim(const Extents& extents) {
   return best;
 }
 
+TileChoice fitTile(const Extents& extents, int rowDim, int64_t widest, int64_t mostElements) {
+  const int64_t width = extents.sizes[extents.rank - 1];
+  const int64_t columns = least(width, widest);
+  if (rowDim < 0) return {rowDim, {1, columns}};
+  int64_t rows = least(extents.sizes[rowDim], mostElements / columns);
+  // Formulas are fastest on whole groups of vectors, and next on whole cache lines.
+  for (int64_t unit = kWholeTile; unit > 1 && rows < extents.sizes[rowDim]; unit /= 2) {
+    const int64_t wholeRows = unit / std::gcd(columns, unit);
+    if (rows >= wholeRows) return {rowDim, {rows - rows % wholeRows, columns}};
+  }
+  return {rowDim, {rows, columns}};
+}
+
+// Cuts a long row into nearly equal pieces.
+int64_t widestPiece(const Extents& extents, int64_t mostElements) {
+  return roundUp(evenPiece(extents.sizes[extents.rank - 1], mostElements), kWholeTile);
+}
+
 }  // namespace
 
-MapTiles::MapTiles(const MapParams& params) : params_(params), rowDim_(transposedDim(params)) {
+TileChoice chooseRowMajorTile(const Extents& extents, int64_t mostElements) {
+  const int64_t widest = widestPiece(extents, mostElements);
+  const bool cutsRows = widest < extents.sizes[extents.rank - 1];
+  return fitTile(extents, extents.rank - 2, widest, cutsRows ? widest : mostElements);
+}
+
+TileChoice chooseTile(const Extents& extents, const MapInput* inputs, int inputCount, int64_t mostElements) {
+  const int dim = transposedDim(extents.rank - 1, inputs, inputCount);
+  if (dim >= 0) {
+    const int64_t widest = mostElements / least(extents.sizes[dim], kTransposedSide);
+    return fitTile(extents, dim, most(widest / kTransposedSide, 1) * kTransposedSide, mostElements);
+  }
+  if (extents.sizes[extents.rank - 1] >= kWholeTile) return chooseRowMajorTile(extents, mostElements);
+  return fitTile(extents, fillingDim(extents), mostElements, mostElements);
+}
+
+MapTiles::MapTiles(const MapParams& params) : params_(params) {
   const Extents& extents = params.extents;
   const int last = extents.rank - 1;
-  int64_t widest = kMapTileElements;
-  if (rowDim_ >= 0) {
-    widest = kMapTileElements / least(extents.sizes[rowDim_], kTransposedSide) / kTransposedSide * kTransposedSide;
-  } else {
-    rowDim_ = fillingDim(extents);
-  }
-  columns_ = least(extents.sizes[last], widest);
-  rows_ = rowDim_ < 0 ? 1 : least(extents.sizes[rowDim_], kMapTileElements / columns_);
-  // Kernels work in place on a tile that is whole groups of vectors.
-  if (rowDim_ >= 0 && rows_ < extents.sizes[rowDim_]) {
-    const int64_t wholeRows = kWholeTile / std::gcd(columns_, kWholeTile);
-    if (rows_ > wholeRows) rows_ -= rows_ % wholeRows;
-  }
+  const TileChoice choice = chooseTile(extents, params.inputs, params.arity, kMapTileElements);
+  rowDim_ = choice.rowDim;
+  rows_ = choice.shape.rows;
+  columns_ = choice.shape.columns;
   elementsEach = rows_ * columns_;
   count = 1;
   for (int dim = 0; dim <= last; ++dim) {
@@ -77,8 +101,8 @@ MapTile MapTiles::operator[](int64_t tile) const {
                     rowDim_ < 0 ? 0 : view.strides[rowDim_], view.strides[last]};
   };
   MapTile result;
-  result.rows = rowDim_ < 0 ? 1 : least(rows_, extents.sizes[rowDim_] - corner[rowDim_]);
-  result.columns = least(columns_, extents.sizes[last] - corner[last]);
+  result.shape.rows = rowDim_ < 0 ? 1 : least(rows_, extents.sizes[rowDim_] - corner[rowDim_]);
+  result.shape.columns = least(columns_, extents.sizes[last] - corner[last]);
   result.out = viewOf(params_.out);
   for (int input = 0; input < params_.arity; ++input) result.inputs[input] = viewOf(params_.inputs[input].view);
   return result;

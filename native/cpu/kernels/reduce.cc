@@ -1,17 +1,14 @@
-#include "cpu/kernels/kernels.h"
+#include "cpu/kernels/reduce.h"
+
 #include "cpu/scalar/kernels.h"
 #include "cpu/simd/functions.h"
 #include "math/convert.h"
 
-// A long line is cut into stretches of a fixed length, whose results form a shorter line that is reduced in turn. That
-// makes sums blocked, and gives every thread work however few lines there are.
 namespace halfcore::HC_ISA {
 namespace {
 
 using Kind = ReduceParams::Kind;
 
-constexpr int64_t kRowStretch = 256 * kLanes;
-constexpr int64_t kColumnStretch = 128;
 constexpr int64_t kColumnsAtOnce = 512;
 
 template <Kind kKind>
@@ -57,7 +54,6 @@ float reduceRow(Array in, int64_t length, const float* centers) {
 template <Kind kKind>
 void reduceColumns(Array in, int64_t length, int64_t stride, int64_t width, const float* centers, float* results) {
   using R = Reducer<kKind>;
-  for (int64_t i = 0; i < width; i += kLanes) store(results + i, R::kNeutral);
   for (int64_t row = 0; row < length;) {
     const bool takesFour = row + 4 <= length;
     for (int64_t i = 0; i < width; i += kLanes) {
@@ -94,13 +90,9 @@ void reduceStretches(const CpuContext& context, const ReduceParams& params, int6
         math::storeFloat(out.data, out.dtype, 0, scale * reduceRow<kKind>(in, length, centers));
         continue;
       }
+      for (int64_t i = 0; i < width; i += kLanes) store(results + i, Reducer<kKind>::kNeutral);
       reduceColumns<kKind>(in, length, lines.inner, width, centers, results);
-      for (int64_t i = 0; i < width; i += kLanes) store(results + i, scale * load(results + i));
-      if (isFloat(out.dtype)) {
-        convert({results, DType::Float32}, out, width);
-      } else {
-        for (int64_t i = 0; i < width; ++i) math::storeTruncated(out.data, out.dtype, i, results[i]);
-      }
+      storeColumns(results, width, scale, out);
     }
   });
 }
@@ -111,7 +103,7 @@ void reduceValues(const CpuContext& context, const ReduceParams& params) {
       reduceStretches<Kind::Max>, reduceStretches<Kind::Min>};
   const auto pass = kByKind[static_cast<int>(params.kind)];
   const Lines lines = params.lines;
-  const int64_t stretch = lines.inner == 1 ? kRowStretch : kColumnStretch;
+  const int64_t stretch = stretchOf(lines);
   if (lines.length <= stretch) return pass(context, params, stretch);
 
   const Lines shorter{lines.outer, divideUp(lines.length, stretch), lines.inner};
@@ -166,6 +158,24 @@ void findPositions(const CpuContext& context, const ReduceParams& params) {
 }
 
 }  // namespace
+
+float sumRow(const float* terms, int64_t length) {
+  return reduceRow<Kind::Sum>({const_cast<float*>(terms), DType::Float32}, length, nullptr);
+}
+
+void addToColumns(const float* terms, int64_t rows, int64_t width, float* sums) {
+  reduceColumns<Kind::Sum>({const_cast<float*>(terms), DType::Float32}, rows, width, width, nullptr, sums);
+}
+
+void storeColumns(float* results, int64_t width, float scale, Array out) {
+  for (int64_t i = 0; i < width; i += kLanes) store(results + i, scale * load(results + i));
+  if (isFloat(out.dtype)) return convert({results, DType::Float32}, out, width);
+  for (int64_t i = 0; i < width; ++i) math::storeTruncated(out.data, out.dtype, i, results[i]);
+}
+
+void sumStretchSums(const CpuContext& context, Lines lines, float* sums, float scale, Array out) {
+  reduceValues(context, {Kind::Sum, lines, {sums, DType::Float32}, out, nullptr, scale});
+}
 
 void reduce(const CpuContext& context, const ReduceParams& params) {
   if (!isFloat(params.in.dtype)) return scalar::reduceIntegers(context, params);

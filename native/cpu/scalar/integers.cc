@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <functional>
 
-#include "cpu/map_tiles.h"
 #include "cpu/scalar/kernels.h"
 #include "cpu/scalar/sum_check.h"
 #include "math/convert.h"
@@ -9,53 +8,6 @@
 
 namespace halfcore::scalar {
 namespace {
-
-// Calls `body` with a constant dtype where it can, so that the branches on it leave the loop.
-template <class Body>
-HC_INLINE void withCommonType(DType dtype, const Body& body) {
-  if (dtype == DType::Int32) return body(std::integral_constant<DType, DType::Int32>{});
-  if (dtype == DType::Bool) return body(std::integral_constant<DType, DType::Bool>{});
-  if (dtype == DType::UInt8) return body(std::integral_constant<DType, DType::UInt8>{});
-  body(dtype);
-}
-
-void loadTile(const TileView view, int64_t rows, int64_t columns, int64_t* values) {
-  withCommonType(view.dtype, [=](auto dtype) {
-    for (int64_t row = 0; row < rows; ++row) {
-      for (int64_t column = 0; column < columns; ++column) {
-        values[row * columns + column] =
-            math::loadInteger(view.data, dtype, row * view.rowStride + column * view.columnStride);
-      }
-    }
-  });
-}
-
-void storeTile(const TileView view, int64_t rows, int64_t columns, const int64_t* values) {
-  withCommonType(view.dtype, [=](auto dtype) {
-    for (int64_t row = 0; row < rows; ++row) {
-      for (int64_t column = 0; column < columns; ++column) {
-        math::storeInteger(view.data, dtype, row * view.rowStride + column * view.columnStride,
-                           values[row * columns + column]);
-      }
-    }
-  });
-}
-
-using TileValues = int64_t[kMaxMapInputs][kMapTileElements];
-
-void applyFormula(math::Formula formula, const TileValues& in, int64_t* out, int64_t count) {
-  switch (formula) {
-#define HC_CASE(name, expression)                                                     \
-  case math::Formula::name:                                                           \
-    for (int64_t i = 0; i < count; ++i)                                               \
-      out[i] = math::applyInteger(math::Formula::name, in[0][i], in[1][i], in[2][i]); \
-    break;
-    HC_INTEGER_FORMULAS(HC_CASE)
-#undef HC_CASE
-    default:
-      break;
-  }
-}
 
 constexpr int64_t kLinesAtOnce = 64;
 
@@ -118,28 +70,6 @@ void reduceElements(const CpuContext& context, const ReduceParams& params) {
 }
 
 }  // namespace
-
-void mapIntegers(const CpuContext& context, const MapParams& params) {
-  context.host.noteKernel("map.integer");
-  const MapTiles tiles(params);
-  parallelRanges(context, tiles.count, 4 * tiles.elementsEach, [&](int64_t begin, int64_t end) {
-    TileValues inputs;
-    int64_t results[kMapTileElements];
-    for (int input = 0; input < kMaxMapInputs; ++input) {
-      const bool isConstant = input < params.arity && params.inputs[input].view.data == nullptr;
-      const int64_t value = isConstant ? math::truncate(params.inputs[input].constant, INT64_MAX) : 0;
-      std::fill_n(inputs[input], tiles.elementsEach, value);
-    }
-    for (int64_t index = begin; index < end; ++index) {
-      const MapTile tile = tiles[index];
-      for (int input = 0; input < params.arity; ++input) {
-        if (tile.inputs[input].data != nullptr) loadTile(tile.inputs[input], tile.rows, tile.columns, inputs[input]);
-      }
-      applyFormula(static_cast<math::Formula>(params.formula), inputs, results, tile.rows * tile.columns);
-      storeTile(tile.out, tile.rows, tile.columns, results);
-    }
-  });
-}
 
 void reduceIntegers(const CpuContext& context, const ReduceParams& params) {
   context.host.noteKernel("reduce.integer");

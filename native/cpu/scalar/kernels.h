@@ -2,13 +2,11 @@
 
 #include "core/families/indexing.h"
 #include "core/families/lines.h"
-#include "core/families/map.h"
 #include "cpu/context.h"
 
 // Kernels that wide float vectors would not speed up. They are compiled once.
 namespace halfcore::scalar {
 
-void mapIntegers(const CpuContext& context, const MapParams& params);
 void reduceIntegers(const CpuContext& context, const ReduceParams& params);
 void scan(const CpuContext& context, const ScanParams& params);
 void sort(const CpuContext& context, const SortParams& params);

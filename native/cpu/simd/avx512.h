@@ -61,14 +61,17 @@ HC_INLINE Shorts shorten(Words words) { return _mm512_cvtepi32_epi16(__m512i(wor
 HC_INLINE Floats widenFloat16(Shorts shorts) { return _mm512_cvtph_ps(shorts); }
 HC_INLINE Shorts narrowFloat16(Floats x) { return _mm512_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT); }
 
-// To bfloat16 in five instructions, keeping the subnormals that the hardware's conversion flushes.
-HC_INLINE Shorts roundToHighHalves(Floats x) {
+// Leaves bfloat16 in the high half of each word, with the subnormals that the hardware's conversion flushes.
+HC_INLINE Words roundHighHalves(Floats x) {
   const __m512i keepAllButNan = _mm512_set1_epi32(0x11111100);
   const auto bits = __m512i(_mm512_fixupimm_ps(__m512(_mm512_set1_epi32(0x7fc00000)), x, keepAllButNan, 0));
   const __mmask16 isOdd = _mm512_test_epi32_mask(bits, _mm512_set1_epi32(0x10000));
-  const __m512i rounded = _mm512_mask_add_epi32(__m512i(Words(bits) + 0x7fff), isOdd, bits, _mm512_set1_epi32(0x8000));
+  return Words(_mm512_mask_add_epi32(__m512i(Words(bits) + 0x7fff), isOdd, bits, _mm512_set1_epi32(0x8000)));
+}
+
+HC_INLINE Shorts highHalves(Words words) {
   const Words oddShorts = Words{0, 1, 2, 3, 4, 5, 6, 7} * 0x40004 + 0x30001;
-  return _mm512_castsi512_si256(_mm512_permutexvar_epi16(__m512i(oddShorts), rounded));
+  return _mm512_castsi512_si256(_mm512_permutexvar_epi16(__m512i(oddShorts), __m512i(words)));
 }
 
 HC_INLINE void streamWords(void* at, Words words) { _mm512_stream_si512(static_cast<__m512i*>(at), __m512i(words)); }

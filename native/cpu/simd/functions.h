@@ -100,9 +100,10 @@ HC_INLINE Vec atan(Vec x) {
 HC_INLINE Vec fmod(Vec x, Vec y) { return byLane(x, y, fmodf); }
 
 HC_INLINE Vec pow(Vec x, Vec y) {
-  if (bitsOf(!(y == 2.0f)) == 0) return x * x;
-  if (bitsOf(!(y == 1.0f)) == 0) return x;
-  return byLane(x, y, powf);
+  // The C library may round a square otherwise, and a lane's result must not depend on its neighbours.
+  const Mask isSimple = y == 2.0f || y == 1.0f;
+  const Vec simple = select(y == 2.0f, x * x, x);
+  return bitsOf(!isSimple) == 0 ? simple : select(isSimple, simple, byLane(x, y, powf));
 }
 
 }  // namespace halfcore::HC_ISA

@@ -19,14 +19,23 @@ HC_INLINE void withFloatType(DType dtype, const Body& body) {
   body(Known<DType::BFloat16>{});
 }
 
-HC_INLINE Shorts narrowBFloat16(Vec x) {
-#ifdef HC_AVX512
-  return roundToHighHalves(x.lanes);
-#else
-  const Words bits = wordsOf(x);
-  const Mask isNumber = isEqual(x.lanes, x.lanes);
-  return shorten(select(isNumber, (bits + 0x7fff + ((bits >> 16) & 1)) >> 16, allWords(0x7fc0)));
+#ifndef HC_AVX512
+// Leaves bfloat16 in the high half of each word.
+HC_INLINE Words roundHighHalves(Floats x) {
+  const auto bits = Words(x);
+  return select(isEqual(x, x), bits + 0x7fff + ((bits >> 16) & 1), allWords(0x7fc00000));
+}
+
+HC_INLINE Shorts highHalves(Words words) { return shorten(words >> 16); }
 #endif
+
+HC_INLINE Shorts narrowBFloat16(Vec x) { return highHalves(roundHighHalves(x.lanes)); }
+
+// What storing as `dtype` and loading again would give.
+HC_INLINE Vec roundTo(DType dtype, Vec x) {
+  if (dtype == DType::Float32) return x;
+  if (dtype == DType::Float16) return widenFloat16(narrowFloat16(x.lanes));
+  return fromWords(roundHighHalves(x.lanes) & 0xffff0000U);
 }
 
 template <class Lanes = Whole>
@@ -78,6 +87,14 @@ HC_INLINE void storeSeveral(Array array, int64_t index, const Vec (&x)[kCount], 
   withFloatType(array.dtype, [&](auto dtype) HC_LAMBDA {
     HC_UNROLL
     for (int v = 0; v < kCount; ++v) store(array.data, dtype, index + v * kLanes, x[v], lanes);
+  });
+}
+
+template <int kCount>
+HC_INLINE void roundSeveral(DType dtype, Vec (&x)[kCount]) {
+  withFloatType(dtype, [&](auto known) HC_LAMBDA {
+    HC_UNROLL
+    for (Vec& each : x) each = roundTo(known, each);
   });
 }
 

@@ -57,6 +57,7 @@ void convolvePointwise(const CpuContext& context, const ConvParams& params) {
               .b = {params.w.data, 0, 1, in},
               .bias = params.bias,
               .out = params.y,
+              .epilogue = params.epilogue,
               .cacheOfB = params.cacheOfW};
   } else if (params.pass == Pass::Data) {
     matmul = {.dtype = params.y.dtype,
@@ -68,6 +69,7 @@ void convolvePointwise(const CpuContext& context, const ConvParams& params) {
               .b = {params.w.data, 0, in, 1},
               .bias = params.bias,
               .out = params.x,
+              .epilogue = params.epilogue,
               .cacheOfB = params.cacheOfW};
   } else {
     matmul = {.dtype = params.x.dtype,
@@ -79,6 +81,7 @@ void convolvePointwise(const CpuContext& context, const ConvParams& params) {
               .b = x,
               .bias = nullptr,
               .out = params.w,
+              .epilogue = {},
               .cacheOfB = nullptr};
   }
   gemm(context, {matmul, {}, params.activation, params.moments});
@@ -92,7 +95,8 @@ Sweeps::Sweeps(const ConvParams& conv)
       source(isData ? conv.y : conv.x),
       target(isData ? conv.x : conv.y),
       sourceChannels(isData ? conv.outChannels : conv.inChannels),
-      targetChannels(isData ? conv.inChannels : conv.outChannels) {}
+      targetChannels(isData ? conv.inChannels : conv.outChannels),
+      epilogue(conv.epilogue, target, targetChannels) {}
 
 int64_t Sweeps::count() const { return isData ? phasesOf(params.height) * phasesOf(params.width) : 1; }
 

@@ -8,6 +8,17 @@ constexpr int64_t kCachedBytes = 8 << 20;
 constexpr int64_t kStripsInPartialSum = 1024;
 constexpr int64_t kColumnsInPartialSum = kStripsInPartialSum * kStripPoints;
 
+void applyEpilogue(const DepthwiseJob& job, const Strip& strip) {
+  int64_t starts[kStripRows * kStripPoints];
+  int64_t count = 0;
+  for (int64_t row = strip.row; row < strip.row + strip.rows; ++row) {
+    for (int64_t column = strip.column; column < strip.column + strip.points; ++column) {
+      starts[count++] = job.sweep.targetPixel(strip.image, row, column) * job.channels;
+    }
+  }
+  job.epilogue->apply({job.target.data, starts, count, 0, job.channels});
+}
+
 // Runs rows [begin, end) of all the images' points, from `firstColumn` up to `endColumn`.
 void runRows(const DepthwiseJob& job, StripKernels kernels, int64_t begin, int64_t end, int64_t firstColumn,
              int64_t endColumn, float* weights) {
@@ -19,9 +30,11 @@ void runRows(const DepthwiseJob& job, StripKernels kernels, int64_t begin, int64
     for (; strip.column < endColumn; strip.column += kStripPoints) {
       strip.points = least(kStripPoints, endColumn - strip.column);
       if (whole > 0) kernels.wholeVectors(job, strip, weights);
-      if (whole == job.channels) continue;
-      kernels.anyChannels(job, {strip.image, strip.row, strip.column, strip.rows, strip.points, whole, job.channels},
-                          weights);
+      if (whole < job.channels) {
+        kernels.anyChannels(job, {strip.image, strip.row, strip.column, strip.rows, strip.points, whole, job.channels},
+                            weights);
+      }
+      if (job.epilogue != nullptr) applyEpilogue(job, strip);
     }
     next += strip.rows;
   }
@@ -39,8 +52,10 @@ class Jobs {
     const ConvParams& params = sweeps_.params;
     const int64_t pixels = int64_t{params.batch} * params.height.input * params.width.input;
     const int64_t bytes = pixels * params.groups * sizeOf(sweeps_.source.dtype);
-    return {sweeps_[number], sweeps_.source, sweeps_.target,    params.groups,     params.width.kernel,
-            pitch,           params.bias,    params.activation, zeros_.as<void>(), bytes > kCachedBytes};
+    return {sweeps_[number],   sweeps_.source,      sweeps_.target,
+            params.groups,     params.width.kernel, pitch,
+            params.bias,       params.activation,   sweeps_.epilogue.orNull(),
+            zeros_.as<void>(), bytes > kCachedBytes};
   }
 
   const int64_t pitch;

@@ -98,6 +98,11 @@ struct SweepPlan {
   const Segments& segments;
 };
 
+// Whether two groups have bits in one byte of the epilogue's mask. The epilogue must then wait for both.
+bool tasksShareMask(const Sweeps& sweeps) {
+  return sweeps.params.epilogue.mask != nullptr && sweeps.targetChannels / sweeps.params.groups % 8 != 0;
+}
+
 // Columns [firstColumn, endColumn) of one group, at the points of one run.
 void convolveRun(const SweepPlan& plan, const PointRun& run, int64_t group, int64_t firstColumn, int64_t endColumn,
                  float* memory) {
@@ -116,7 +121,8 @@ void convolveRun(const SweepPlan& plan, const PointRun& run, int64_t group, int6
     }
   }
 
-  const Output output{sweeps.target, targetOffsets, sweeps.params.bias, sweeps.params.activation};
+  const Output output{sweeps.target, targetOffsets, sweeps.params.bias, sweeps.params.activation,
+                      tasksShareMask(sweeps) ? nullptr : sweeps.epilogue.orNull()};
   const Panels panels = weights.ofGroup(group);
   for (int64_t column = firstColumn; column < endColumn; column += kPanelWidth) {
     const float* panel = panels.at(0, column);
@@ -215,6 +221,9 @@ void convolvePacked(const CpuContext& context, const Sweeps& sweeps) {
   }
   forEachSweep(copy.data(),
                [&](const Sweep& sweep, const SweepWeights& weights) { runSweep(context, sweeps, sweep, weights); });
+  if (!tasksShareMask(sweeps)) return;
+  const Sweep sweep = sweeps[0];
+  sweeps.epilogue.applyToAll(context, params.batch * sweep.height.target * sweep.width.target);
 }
 
 }  // namespace halfcore::HC_ISA

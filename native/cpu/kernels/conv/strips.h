@@ -16,8 +16,9 @@ struct DepthwiseJob {
   int64_t pitch;  // Of the weights and their gradients, which are float32 [kernel taps, pitch].
   const float* bias;
   Activation activation;
-  const void* zeros;  // One pixel of them.
-  bool isLarge;       // Whether the source is likely to come from memory rather than from a cache.
+  const Epilogue* epilogue;  // Optional.
+  const void* zeros;         // One pixel of them.
+  bool isLarge;              // Whether the source is likely to come from memory rather than from a cache.
 };
 
 struct Strip {

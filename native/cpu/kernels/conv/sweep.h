@@ -37,6 +37,7 @@ struct Sweeps {
   bool isData;
   Array source, target;
   int64_t sourceChannels, targetChannels;
+  Epilogue epilogue;
 
   explicit Sweeps(const ConvParams& conv);
   int64_t count() const;

@@ -154,6 +154,7 @@ void weightGradientPacked(const CpuContext& context, const ConvParams& params) {
                             .b = {},
                             .bias = nullptr,
                             .out = params.w,
+                            .epilogue = {},
                             .cacheOfB = nullptr};
   gemm(context, {matmul, {packWindows, &params}, {}, nullptr});
 }

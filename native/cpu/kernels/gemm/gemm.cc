@@ -182,8 +182,9 @@ void multiplyBlocks(const CpuContext& context, const Gemm& problem, Encoding enc
   const Scratch momentParts(context.host,
                             problem.moments != nullptr ? blocking.rowBlocks * 3 * params.n * kWordBytes : 0);
   const ThreadScratch scratch(context, multiplication.tasks(), multiplication.scratchBytes());
+  const Epilogue epilogue(params.epilogue, params.out, params.n);
   const Output whole = isSplit ? Output{{splitSums.as<float>(), DType::Float32}, nullptr, nullptr, {}}
-                               : Output{params.out, nullptr, params.bias, problem.activation};
+                               : Output{params.out, nullptr, params.bias, problem.activation, epilogue.orNull()};
 
   const auto runTask = [&](int64_t number, int thread) {
     const Task task = multiplication.taskAt(number);
@@ -197,14 +198,15 @@ void multiplyBlocks(const CpuContext& context, const Gemm& problem, Encoding enc
   parallelTasks(context, multiplication.tasks(), runTask, outputs * (params.k / 16 + 1));
   if (isSplit) {
     addSplits(context, {splitSums.as<float>(), blocking.splits, params.batch * params.m, params.n}, params.bias,
-              params.out);
+              params.out, epilogue.orNull());
   }
   if (problem.moments != nullptr) mergeParts(momentParts.as<float>(), blocking.rowBlocks, params.n, problem.moments);
 }
 
 }  // namespace
 
-void addSplits(const CpuContext& context, const SplitSums& sums, const float* bias, Array out) {
+void addSplits(const CpuContext& context, const SplitSums& sums, const float* bias, Array out,
+               const Epilogue* epilogue) {
   parallelRanges(context, sums.rows, sums.columns * sums.splits, [&](int64_t begin, int64_t end) {
     for (int64_t start = begin * sums.columns; start < end * sums.columns; start += sums.columns) {
       forEachVector(sums.columns, [&](int64_t column, auto lanes) HC_LAMBDA {
@@ -214,6 +216,7 @@ void addSplits(const CpuContext& context, const SplitSums& sums, const float* bi
         }
         store(out, start + column, bias != nullptr ? sum + load(bias + column, lanes) : sum, lanes);
       });
+      if (epilogue != nullptr) epilogue->apply({out.data, &start, 1, 0, sums.columns});
     }
   });
 }
@@ -236,14 +239,13 @@ void gemm(const CpuContext& context, const Gemm& problem) {
 
 void matmul(const CpuContext& context, const MatmulParams& params) {
   context.host.noteKernel("matmul.packed");
-  Gemm problem{params, {}, {}, nullptr};
-  if (params.n == 1 && params.bias == nullptr) {
-    // A column has the layout of a row, and as a row it fills the lanes.
-    const auto transposed = [](const Matrix& x) { return Matrix{x.data, x.batchStride, x.columnStride, x.rowStride}; };
-    problem.matmul = {params.dtype,         params.batch, 1,          params.m, params.k, transposed(params.b),
-                      transposed(params.a), nullptr,      params.out, {},       nullptr};
-  }
-  gemm(context, problem);
+  if (params.n != 1 || params.bias != nullptr) return gemm(context, {params, {}, {}, nullptr});
+  // A column has the layout of a row, and as a row it fills the lanes.
+  const auto transposed = [](const Matrix& x) { return Matrix{x.data, x.batchStride, x.columnStride, x.rowStride}; };
+  const MatmulParams row{params.dtype,         params.batch, 1,          params.m, params.k, transposed(params.b),
+                         transposed(params.a), nullptr,      params.out, {},       nullptr};
+  gemm(context, {row, {}, {}, nullptr});
+  Epilogue(params.epilogue, params.out, 1).applyToAll(context, params.batch * params.m);
 }
 
 }  // namespace halfcore::HC_ISA

@@ -34,8 +34,9 @@ struct SplitSums {
   int64_t splits, rows, columns;
 };
 
-// Adds up the splits in order, and then the optional bias of each column.
-void addSplits(const CpuContext& context, const SplitSums& sums, const float* bias, Array out);
+// Adds up the splits in order, and then the optional bias of each column. The epilogue is optional too.
+void addSplits(const CpuContext& context, const SplitSums& sums, const float* bias, Array out,
+               const Epilogue* epilogue = nullptr);
 
 // The second word of a packed copy's key, after the source's address.
 constexpr int64_t kMatrixKey = 0, kSweepsKey = 1, kWinogradKey = 2;

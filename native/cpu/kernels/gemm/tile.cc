@@ -106,6 +106,7 @@ void prefetchOutput(const PanelProduct& product, int64_t firstRow, int rows) {
     const auto* start =
         static_cast<const char*>(advance(product.output.array, product.output.rowOffsets[firstRow + row]).data);
     for (int64_t offset = 0; offset < bytes; offset += kCacheLine) __builtin_prefetch(start + offset, 1);
+    if (product.output.epilogue != nullptr) product.output.epilogue->prefetchFor(start, bytes);
   }
 }
 
@@ -151,6 +152,7 @@ void multiplyPanel(const PanelProduct& product) {
   const int64_t vectors = divideUp(product.columns, kLanes);
   const TileKernel* kernels = product.pairs ? kernelsByRows<kHasPairs>(vectors) : kernelsByRows<false>(vectors);
   const LeftBlock& left = product.left;
+  const Output& output = product.output;
   const int64_t allSteps = most(1, divideUp(left.rows, kTileRows) * left.segments * left.steps);
   Prefetcher ahead{static_cast<const char*>(product.upcoming.bytes > 0 ? product.upcoming.data : product.panel),
                    least(kCacheLine, divideUp(product.upcoming.bytes, allSteps))};
@@ -160,6 +162,9 @@ void multiplyPanel(const PanelProduct& product) {
     const int rows = static_cast<int>(rest > kTileRows && rest <= kTileRows + 2 ? 4 : least(rest, kTileRows));
     if (product.isLast) prefetchOutput(product, row, rows);
     kernels[rows - 1](product, row, ahead);
+    if (product.isLast && output.epilogue != nullptr) {
+      output.epilogue->apply({output.array.data, output.rowOffsets + row, rows, output.firstChannel, product.columns});
+    }
     row += rows;
   }
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/families/activation.h"
+#include "cpu/kernels/gemm/epilogue.h"
 #include "cpu/kernels/gemm/pack.h"
 
 // The micro-kernel of matmul and of all three passes of convolution. It keeps a tile of sums in registers. In each step
@@ -38,9 +39,12 @@ struct Output {
   const int64_t* rowOffsets;
   const float* bias;
   Activation activation;
+  const Epilogue* epilogue = nullptr;  // Optional. `array` is then a part of its result,
+  int64_t firstChannel = 0;            // which starts at this channel.
 
   HC_INLINE Output fromColumn(int64_t column) const {
-    return {advance(array, column), rowOffsets, bias != nullptr ? bias + column : nullptr, activation};
+    return {advance(array, column), rowOffsets, bias != nullptr ? bias + column : nullptr, activation, epilogue,
+            firstChannel + column};
   }
 };
 

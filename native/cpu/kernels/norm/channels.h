@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cpu/kernels/norm/moments.h"
+#include "cpu/simd/bit_masks.h"
 #include "cpu/simd/functions.h"
 #include "math/activation.h"
 #include "math/moments.h"
@@ -16,6 +17,12 @@ struct PerChannel {
   HC_INLINE void set(int64_t channel, Vec x) { store(values + channel, x); }
 };
 
+template <class Params>
+HC_INLINE Vec scaleOf(const Params& params, int64_t channel, Part part) {
+  const Vec invStd = load(params.invStd + channel, part);
+  return params.weight != nullptr ? invStd * load(params.weight + channel, part) : invStd;
+}
+
 struct Normaliser {
   PerChannel mean, scale, bias;
 
@@ -24,9 +31,8 @@ struct Normaliser {
     for (int64_t c = 0; c < block.channels; c += kLanes) {
       const Part part = partOf(block.channels - c);
       const int64_t channel = block.firstChannel + c;
-      const Vec invStd = load(params.invStd + channel, part);
       mean.set(c, load(params.mean + channel, part));
-      scale.set(c, params.weight != nullptr ? invStd * load(params.weight + channel, part) : invStd);
+      scale.set(c, scaleOf(params, channel, part));
       bias.set(c, params.bias != nullptr ? load(params.bias + channel, part) : 0.0f);
     }
   }
@@ -93,39 +99,5 @@ class ResultWriter {
   Array result_;
   bool streams_;
 };
-
-// The bits of the vector at `channel` in a row of the mask, of which `remaining` channels are left.
-
-template <class Lanes>
-HC_INLINE Mask loadMask(const uint8_t* row, int64_t channel, int64_t remaining, Lanes) {
-  const uint8_t* at = row + (channel >> 3);
-  if (kLanes < 16) return maskFromBits(at[0] >> (kLanes < 8 ? channel & 7 : 0));
-  if (kIsPart<Lanes> && remaining <= 8) return maskFromBits(at[0]);
-  uint16_t bits = 0;
-  __builtin_memcpy(&bits, at, sizeof bits);
-  return maskFromBits(bits);
-}
-
-// `x` where the bit is set, and 0 elsewhere.
-template <class Lanes>
-HC_INLINE Vec keepMasked(Vec x, const uint8_t* row, int64_t channel, int64_t remaining, Lanes lanes) {
-  if (kLanes != 8) return select(loadMask(row, channel, remaining, lanes), x, 0.0f);
-  // Half the instructions: the byte is broadcast as it is loaded.
-  using Bytes = uint8_t __attribute__((vector_size(sizeof(Words))));
-  const Words laneBits = allWords(1) << laneNumbers();
-  return fromWords(wordsOf(x) & Words((Words(Bytes{} + row[channel >> 3]) & laneBits) == laneBits));
-}
-
-template <class Lanes>
-HC_INLINE void storeMask(uint8_t* row, int64_t channel, int64_t remaining, Mask mask, Lanes) {
-  uint8_t* at = row + (channel >> 3);
-  const auto bits = static_cast<uint16_t>(bitsOf(kIsPart<Lanes> ? mask && firstLanes(remaining) : mask));
-  if (kLanes < 8 && (channel & 7) != 0) {
-    at[0] |= bits << 4;
-  } else {
-    __builtin_memcpy(at, &bits, 1);
-    if (kLanes == 16 && (!kIsPart<Lanes> || remaining > 8)) __builtin_memcpy(at, &bits, 2);
-  }
-}
 
 }  // namespace halfcore::HC_ISA

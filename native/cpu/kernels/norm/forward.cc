@@ -56,6 +56,11 @@ void normaliseBlock(const NormForwardParams params, const NormBlocks::Block bloc
 void normForward(const CpuContext& context, const NormForwardParams& params) {
   context.host.noteKernel("norm.forward");
   findStatistics(context, params);
+  for (int64_t c = 0; params.scale != nullptr && c < params.channels; c += kLanes) {
+    const Part part = partOf(params.channels - c);
+    store(params.scale + c, scaleOf(params, c, part), part);
+  }
+  if (params.y.data == nullptr) return;
   NormBlocks(context, params.rows, params.channels).forEach(context, [&](const NormBlocks::Block& block) {
     withForm(formOf(params), params.x.dtype,
              [&]<DType kDType, Form kForm>() { normaliseBlock<kDType, kForm>(params, block); });

@@ -66,6 +66,7 @@ bool gatherPoints(const Tiling& tiling, const TileBlock block, const Places sums
   const Array target = advance(tiling.sweeps.target, block.firstChannel);
   const float* biases = tiling.sweeps.params.bias;
   const Activation activation = tiling.sweeps.params.activation;
+  const Epilogue* epilogue = tiling.sweeps.epilogue.orNull();
   FiniteWatch watch;
   for (int64_t step = 0; step < block.tiles; ++step) {
     int64_t starts[4];
@@ -81,6 +82,9 @@ bool gatherPoints(const Tiling& tiling, const TileBlock block, const Places sums
             store(target, starts[point] + channel, math::activate(activation, sum + bias), lanes);
           });
     });
+    for (int point = 0; epilogue != nullptr && point < 4; ++point) {
+      if (starts[point] >= 0) epilogue->apply({target.data, starts + point, 1, block.firstChannel, block.channels});
+    }
   }
   return watch.sawOnlyFinite();
 }

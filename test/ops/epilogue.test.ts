@@ -1,0 +1,193 @@
+// A product's epilogue, and the parts of a norm that feed it, must give the bits of the launches that they replace.
+import * as hc from 'halfcore';
+import { describe, test } from 'vitest';
+import { noEpilogue } from '../../dist/launch/families.js';
+import { launch } from '../../dist/launch/launch.js';
+import { FLOATS, onCuda } from '../support/device.ts';
+import { expectSameBits } from '../support/expect.ts';
+import type { AnyTensor } from '../support/tensors.ts';
+
+const activationOf = (kind: string) => ({ kind, slope: 0.125 });
+const none = activationOf('none');
+const maskFor = (rows: number, channels: number) => hc.ones([rows, Math.ceil(channels / 8)], { dtype: 'uint8' });
+
+function mapped(formula: string, dtype: string, ...inputs: (AnyTensor | number)[]): AnyTensor {
+  const out = hc.ones(inputs[0].shape, { dtype });
+  const [a, b, c] = inputs.map((input) => (typeof input === 'number' ? input : input.expand(out.shape)));
+  const coefficients = { alpha: none.slope, beta: 0 };
+  launch('map', { formula, integer: false, coefficients, extents: out.shape }, { out, a, b, c });
+  return out;
+}
+
+function runningNorm(channels: number, hasBias = true) {
+  const [weight, bias, fixedMean] = [0, 1, 2].map(() => hc.randn([channels]));
+  return { weight, bias: hasBias ? bias : undefined, fixedMean, fixedVar: hc.rand([channels]).add(0.5) };
+}
+
+/** Returns the statistics. */
+function normForward(statistics: string, [rows, channels]: readonly number[], activation: object, operands: object) {
+  const [mean, invStd, scale] = [0, 1, 2].map(() => hc.ones([channels]));
+  const scalars = { statistics, rows, channels, parts: 1, momentum: 0.1, eps: 1e-3, activation };
+  launch('normForward', scalars, { mean, invStd, scale, ...operands });
+  return { mean, invStd, scale };
+}
+
+describe.skipIf(onCuda).each(FLOATS)('a %s norm', (dtype) => {
+  const shape = [75, 43];
+
+  test.each(['running', 'batch', 'given'])('is its %s statistics and then maps', (statistics) => {
+    hc.manualSeed(0);
+    const [x, residual] = [0, 1].map(() => hc.randn(shape, { dtype }));
+    const moments = hc.ones([1, 3, shape[1]]);
+    launch('normMoments', { rows: shape[0], channels: shape[1] }, { x, moments });
+    for (const kind of ['none', 'relu', 'leakyRelu', 'silu']) {
+      const { weight, bias, fixedMean, fixedVar } = runningNorm(shape[1], kind !== 'relu');
+      const [whole, alone] = [0, 1].map(() => ({
+        weight: kind === 'silu' ? undefined : weight,
+        ...(statistics === 'running'
+          ? { fixedMean, fixedVar }
+          : { runningMean: fixedMean.clone(), runningVar: fixedVar.clone() }),
+        moments: statistics === 'given' ? moments : undefined,
+      }));
+      const y = hc.ones(shape, { dtype });
+      const expected = normForward(statistics, shape, activationOf(kind), { ...whole, bias, x, residual, y });
+      const found = normForward(statistics, shape, none, { ...alone, x: statistics === 'batch' ? x : undefined });
+      for (const name of ['mean', 'invStd', 'scale']) expectSameBits(found[name], expected[name], name);
+      for (const name of statistics === 'running' ? [] : ['runningMean', 'runningVar'])
+        expectSameBits(alone[name], whole[name], name);
+
+      const normalised = mapped('fma', 'float32', mapped('sub', 'float32', x, found.mean), found.scale, bias ?? 0);
+      const sum = mapped('add', 'float32', normalised, residual);
+      expectSameBits(mapped(kind === 'none' ? 'copy' : kind, dtype, sum), y, kind);
+    }
+  });
+
+  test.each(['none', 'relu', 'leakyRelu'])('that is frozen, before %s, needs no input for its gradient', (kind) => {
+    hc.manualSeed(0);
+    const [x, residual, y, gradient] = [0, 1, 2, 3].map(() => hc.randn(shape, { dtype }));
+    const [norm, activation] = [runningNorm(shape[1]), activationOf(kind)];
+    const mask = kind === 'none' ? undefined : maskFor(...shape);
+    const { mean, invStd } = normForward('running', shape, activation, { ...norm, x, residual, y, mask });
+    const sums = { gradWeight: hc.ones([shape[1]]), gradBias: hc.ones([shape[1]]) };
+    const [expected, ...others] = [{ x, ...sums }, { x }, {}].map((operands) => {
+      const results = { gradX: hc.ones(shape, { dtype }), gradResidual: hc.ones(shape, { dtype }) };
+      launch(
+        'normBackward',
+        { rows: shape[0], channels: shape[1], training: false, activation },
+        { gradient, mask, weight: norm.weight, bias: norm.bias, mean, invStd, ...results, ...operands },
+      );
+      return results;
+    });
+    for (const results of others) for (const name in results) expectSameBits(results[name], expected[name], name);
+  });
+});
+
+interface Product {
+  shape: [rows: number, channels: number];
+  run(epilogue: object, operands: object): void;
+}
+
+function matmul(batch: number, m: number, n: number, k: number, hasBias = true) {
+  return (dtype: string): Product => {
+    const [a, b] = [hc.randn([batch, m, k], { dtype }), hc.randn([batch, k, n], { dtype })];
+    const bias = hasBias ? hc.randn([n]) : undefined;
+    return {
+      shape: [batch * m, n],
+      run: (epilogue, operands) => launch('matmul', { batch, m, n, k, epilogue }, { a, b, bias, ...operands }),
+    };
+  };
+}
+
+const CONV = { side: 9, kernel: 3, stride: 1, groups: 1, activation: 'none', hasInfinity: false };
+
+function conv(pass: string, inChannels: number, outChannels: number, options: Partial<typeof CONV> = {}) {
+  const { side, kernel, stride, groups, activation, hasInfinity } = { ...CONV, ...options };
+  const output = Math.ceil(side / stride);
+  const axis = { input: side, output, kernel, stride, padBefore: kernel >> 1, dilation: 1 };
+  const geometry = { pass, batch: 2, inChannels, outChannels, groups, height: axis, width: axis };
+  const shapes = [
+    [2 * side * side, inChannels],
+    [2 * output * output, outChannels],
+  ];
+  const [source, shape] = pass === 'data' ? shapes.toReversed() : shapes;
+  return (dtype: string): Product => {
+    const [a, b] = [source, [outChannels, kernel, kernel, inChannels / groups]].map((each) =>
+      hc.randn(each, { dtype }),
+    );
+    if (hasInfinity)
+      a.slice(0, 0, 1)
+        .slice(1, 0, 1)
+        .assign(hc.full([1, 1], Infinity, { dtype }));
+    const bias = hc.randn([shape[1]]);
+    const scalars = { ...geometry, activation: activationOf(activation) };
+    return {
+      shape,
+      run: (epilogue, operands) => launch('conv', { ...scalars, epilogue }, { a, b, bias, ...operands }),
+    };
+  };
+}
+
+const PRODUCTS = {
+  'a matmul': matmul(1, 45, 88, 40),
+  'a batched matmul with an odd width': matmul(3, 13, 37, 9),
+  'a matmul with a long sum': matmul(1, 7, 24, 6000),
+  'a matmul of one column': matmul(2, 37, 1, 20, false),
+  'a convolution with its own activation': conv('forward', 8, 24, { activation: 'relu' }),
+  'a convolution of an infinity': conv('forward', 16, 16, { side: 16, hasInfinity: true }),
+  ...Object.fromEntries(
+    ['forward', 'data'].flatMap((pass) => [
+      [`a pointwise ${pass} pass`, conv(pass, 72, 80, { kernel: 1 })],
+      [`a 3x3 ${pass} pass`, conv(pass, 24, 72, { side: 15 })],
+      [`a strided ${pass} pass`, conv(pass, 16, 72, { stride: 2 })],
+      [`a strided pointwise ${pass} pass`, conv(pass, 16, 24, { kernel: 1, stride: 2 })],
+      [`a grouped ${pass} pass`, conv(pass, 32, 48, { groups: 2 })],
+      [`a ${pass} pass of narrow groups`, conv(pass, 24, 24, { groups: 4 })],
+      [`a depthwise ${pass} pass`, conv(pass, 88, 88, { groups: 88 })],
+      [`a strided depthwise ${pass} pass`, conv(pass, 19, 19, { groups: 19, kernel: 5, stride: 2 })],
+    ]),
+  ),
+};
+
+/** In each, a norm's own launch adds the residual and activates unless it `rounds`. */
+const EPILOGUES = [
+  { norm: true, residual: true, mask: true, activation: 'relu' },
+  { norm: true, bias: false, activation: 'silu' },
+  { norm: true, rounds: true, residual: true, activation: 'leakyRelu', gate: true },
+  { rounds: true, residual: true, activation: 'none', gate: true },
+  { rounds: true, activation: 'silu' },
+];
+
+function expectSameAsLaunches({ shape, run }: Product, dtype: string): void {
+  const product = hc.ones(shape, { dtype });
+  run(noEpilogue, { out: product });
+  for (const stages of EPILOGUES) {
+    const [residual, gate] = [stages.residual, stages.gate].map((has) => has && hc.randn(shape, { dtype }));
+    const [expectedMask, mask] = stages.mask && shape[1] % 8 === 0 ? [maskFor(...shape), maskFor(...shape)] : [];
+    const [activation, rounds] = [activationOf(stages.activation), stages.rounds === true];
+    let expected = product;
+    let normOperands = {};
+    if (stages.norm) {
+      const norm = runningNorm(shape[1], stages.bias);
+      expected = hc.ones(shape, { dtype });
+      const operands = { ...norm, x: product, y: expected, ...(!rounds && { residual, mask: expectedMask }) };
+      const { mean, scale } = normForward('running', shape, rounds ? none : activation, operands);
+      normOperands = { normMean: mean, normScale: scale, normBias: norm.bias };
+    }
+    if (rounds && residual) expected = mapped('add', dtype, expected, residual);
+    if (rounds && stages.activation !== 'none') expected = mapped(stages.activation, dtype, expected);
+    if (gate) expected = mapped('reluGradient', dtype, expected, gate);
+
+    const out = hc.ones(shape, { dtype });
+    run({ roundsNorm: rounds, roundsSum: rounds, activation }, { out, ...normOperands, residual, gate, mask });
+    expectSameBits(out, expected, JSON.stringify(stages));
+    if (mask) expectSameBits(mask, expectedMask, 'the masks');
+  }
+}
+
+describe.skipIf(onCuda)('an epilogue has the bits of the launches after', () => {
+  test.each(Object.entries(PRODUCTS))('%s', (_, productOf) => {
+    hc.manualSeed(0);
+    for (const dtype of FLOATS) expectSameAsLaunches(productOf(dtype), dtype);
+    expectSameAsLaunches(productOf('float16'), 'float32');
+  });
+});
