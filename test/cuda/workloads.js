@@ -215,7 +215,9 @@ add('boxes', ({ integers }) => {
 });
 
 add('an optimizer step over more tensors than one launch takes', ({ reals }) => {
-  const parameters = Array.from({ length: 70 }, (_, i) => hc.nn.parameter(reals([i === 66 ? 9001 : 1 + i], 'float32')));
+  const parameters = Array.from({ length: 500 }, (_, i) =>
+    hc.nn.parameter(reals([i === 496 ? 9001 : 1 + (i % 9)], 'float32')),
+  );
   for (const parameter of parameters) parameter.grad = reals([...parameter.shape], 'float32');
   const norm = hc.optim.clipGradNorm(parameters, 1);
   new hc.optim.AdamW(parameters, { lr: 0.1 }).step();

@@ -10,7 +10,7 @@ import { toTensor } from '../support/tensors.ts';
 test('unscaling, clipping and a step, over more tensors than one launch takes', () => {
   const random = new Random('update');
   const [scale, options] = [1024, { lr: 0.1 }];
-  const shapes = range(70).map((n) => [n === 66 ? 9001 : 1 + n]);
+  const shapes = range(1700).map((n) => [n === 1666 ? 9001 : 1 + (n % 70)]);
   const [weights, gradients] = [0, 1].map(() => shapes.map((shape) => random.reals(shape, 'float32')));
   const norm = Math.sqrt(total(gradients.flatMap(({ data }) => Array.from(data, (value) => value ** 2))));
 

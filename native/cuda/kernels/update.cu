@@ -1,3 +1,4 @@
+#include "cuda/kernels/common/jobs.cuh"
 #include "cuda/kernels/common/pack.cuh"
 #include "cuda/kernels/kernels.h"
 #include "math/optimizers.h"
@@ -8,10 +9,11 @@ namespace {
 constexpr int kWidth = 4;
 constexpr int kBlockElements = 4 * kWidth * kBlockThreads;
 
-// As many tensors as fit a kernel's 4 KiB of parameters, so that no list is uploaded.
+// As many tensors as fit a kernel's parameters, so that no list is uploaded.
 template <class Tensor>
 struct TensorGroup {
-  static constexpr int kCapacity = 3900 / (sizeof(Tensor) + sizeof(int));
+  static constexpr int kOtherParameterBytes = 192;
+  static constexpr int kCapacity = (kMostParameterBytes - kOtherParameterBytes) / (sizeof(Tensor) + sizeof(int));
   int count, firstPosition;
   int firstBlocks[kCapacity + 1];
   Tensor tensors[kCapacity];
