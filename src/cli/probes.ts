@@ -1,5 +1,6 @@
 // Small runs of every kernel family, whose results two devices can compare.
 import * as hc from '../index.js';
+import { launch } from '../launch/launch.js';
 
 /**
  * The same numbers in every process and dtype: multiples of 1/32 in [-2, 2), which 16 bits hold exactly. Float32 holds
@@ -71,6 +72,20 @@ function normalised(inputs: Inputs): hc.Tensor[] {
   return [output, runningMean, runningVar];
 }
 
+/** Only a compiled step launches this family. */
+function mappedTogether(inputs: Inputs): hc.Tensor[] {
+  const sources = [5000, 77, 1].map((count) => inputs.constant(count));
+  const casts = sources.map((a) => ({ out: hc.zeros(a.shape), a }));
+  const sums = sources.map((a) => ({
+    out: hc.zeros(a.shape, { dtype: inputs.dtype }),
+    a,
+    b: inputs.constant(a.numel),
+  }));
+  launch('mapEach', { kind: 'copy', integer: false }, { tensors: casts });
+  launch('mapEach', { kind: 'add', integer: false }, { tensors: sums });
+  return [...casts, ...sums].map(({ out }) => out);
+}
+
 const RUNS: Record<string, Probe['run']> = {
   matmul: (inputs) => [
     hc.matmul(inputs.variable(264, 200), inputs.variable(200, 136)),
@@ -96,6 +111,7 @@ const RUNS: Record<string, Probe['run']> = {
     inputs.variable(999).gelu(),
     inputs.variable(7, 50).transpose(0, 1).exp(),
   ],
+  'batched maps': mappedTogether,
   random: ({ dtype }) => [hc.rand([1000], { dtype }), hc.randn([1000], { dtype }), hc.randperm(100)],
   reduction: (inputs) => [
     inputs.variable(70, 300).sum({ dim: 0 }),

@@ -211,7 +211,7 @@ describe.skipIf(onCuda)('a fused program', () => {
   });
 });
 
-describe.skipIf(onCuda)('mapEach', () => {
+describe('mapEach', () => {
   test.each([
     ['copy', false, FLOATS, DTYPES],
     ['copy', true, DTYPES.slice(3), DTYPES],
