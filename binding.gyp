@@ -42,7 +42,7 @@
     {
       'target_name': 'backend',
       'type': 'static_library',
-      'sources': ['<!@(node scripts/list-sources.js native/core native/core/families native/cpu native/cpu/scalar)'],
+      'sources': ['<!@(node scripts/list-sources.js native/core native/core/families native/replay native/cpu native/cpu/scalar)'],
       'conditions': [['emulate_avx512==1', {'defines': ['HC_EMULATED_AVX512']}]],
     },
     {

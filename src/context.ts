@@ -1,9 +1,10 @@
 // Everything that changes what an op does, besides its arguments. Only types come from the layers above.
 import type { SavedTensor } from './autograd/saved.js';
+import type { Recorder } from './compile/recorder.js';
 import type { HalfType } from './core/dtype.js';
 import type { RandomStream } from './core/random.js';
 import type { UndoLog } from './core/undo-log.js';
-import type { LaunchObserver } from './launch/launch.js';
+import type { LaunchObserver, Located } from './launch/launch.js';
 import type { Tape } from './launch/tape.js';
 
 /** A call of a module's `forward`. */
@@ -27,9 +28,13 @@ export interface Context {
   random: RandomStream;
   /** What the graph has saved since the outermost `checkpoint` began. */
   savedInCheckpoint: SavedTensor[] | undefined;
-  /** The recordings that are open, outermost first. */
+  /** Those of the checkpoints that are open, outermost first. */
   tapes: readonly Tape[];
-  profiler: LaunchObserver | undefined;
+  /** Set while `compile` records a call. */
+  recorder: Recorder | undefined;
+  /** False where something watches or alters the ops, so that a compiled function must run as it is written. */
+  allowsReplay: boolean;
+  profiler: LaunchObserver<Located> | undefined;
   /** Where loading a state notes what it changes, while a later load may still fail. */
   undoLog: UndoLog | undefined;
 }
@@ -45,6 +50,8 @@ export const context: Readonly<Context> = {
   random: { seed: BigInt(Math.floor(Math.random() * 2 ** 53)), counter: 0, rankKey: 0n },
   savedInCheckpoint: undefined,
   tapes: [],
+  recorder: undefined,
+  allowsReplay: true,
   profiler: undefined,
   undoLog: undefined,
 };

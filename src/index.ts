@@ -5,6 +5,7 @@ export { type BackwardOptions, grad } from './autograd/backward.js';
 export { checkpoint } from './autograd/checkpoint.js';
 export { type CustomGradient, type CustomResult, type CustomResults, customOp } from './autograd/custom-op.js';
 export { noGrad } from './autograd/mode.js';
+export { type Compiled, type CompileStats, compile } from './compile/compile.js';
 export { assertClose } from './core/assert-close.js';
 export { type Device, defaultDevice, devices, setDefaultDevice } from './core/device.js';
 export type { DType, FloatType } from './core/dtype.js';

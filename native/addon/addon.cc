@@ -8,6 +8,7 @@ Napi::Object initialise(Napi::Env env, Napi::Object exports) {
   halfcore::exportRuntime(exports, *instance);
   halfcore::exportTransfers(exports, *instance);
   halfcore::exportLaunches(exports, *instance);
+  halfcore::exportPrograms(exports, *instance);
   halfcore::exportMemory(exports, *instance);
   halfcore::exportCollectives(exports, *instance);
   return exports;

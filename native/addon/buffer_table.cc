@@ -63,10 +63,11 @@ void BufferTable::pin(Buffer& buffer) {
   buffer.pin();
 }
 
-void BufferTable::evictWeightCopies() {
+void BufferTable::evictCaches() {
   for (const Slot& slot : slots_) {
     if (slot.buffer && slot.buffer->canMove()) slot.buffer->dropCopies();
   }
+  releaseArenas_();
 }
 
 void BufferTable::sweep() {

@@ -2,6 +2,7 @@
 
 #include <napi.h>
 
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -13,7 +14,8 @@ namespace halfcore {
 // never reaches, so each handle is watched through a weak reference, and the dead are swept during allocation.
 class BufferTable final : public Reclaimer {
  public:
-  explicit BufferTable(Napi::Env env) : env_(env) {}
+  BufferTable(Napi::Env env, std::function<void()> releaseArenas)
+      : env_(env), releaseArenas_(std::move(releaseArenas)) {}
   ~BufferTable();
   BufferTable(const BufferTable&) = delete;
   BufferTable& operator=(const BufferTable&) = delete;
@@ -36,7 +38,7 @@ class BufferTable final : public Reclaimer {
   // Frees the buffers that the garbage collector has already found dead.
   void sweep();
   void collect(Collection kind) override;
-  void evictWeightCopies() override;
+  void evictCaches() override;
   uint64_t forcedCollections(Collection kind) const { return forcedCollections_[static_cast<int>(kind)]; }
 
  private:
@@ -54,6 +56,7 @@ class BufferTable final : public Reclaimer {
   size_t occupied() const { return slots_.size() - vacant_.size(); }
 
   Napi::Env env_;
+  std::function<void()> releaseArenas_;
   Napi::FunctionReference collector_;
   std::vector<Slot> slots_;
   std::vector<uint32_t> vacant_;

@@ -66,20 +66,11 @@ double Call::number() {
   return value;
 }
 
-void Call::refuseInteger(double value, int64_t low, int64_t high) {
-  throw Error(Error::Code::Argument, "expected a whole number from " + std::to_string(low) + " to " +
-                                         std::to_string(high) + ", got " + std::to_string(value));
-}
-
-Buffer& Call::buffer() {
+Buffer& Call::pinnedBuffer(bool isWritten) {
   Buffer& found = *instance_->buffers.find(argument());
+  if (const uint64_t job = found.blockingJob(isWritten)) instance_->background.waitFor(job);
   instance_->buffers.pin(found);
-  return found;
-}
-
-Buffer& Call::writtenBuffer() {
-  Buffer& found = buffer();
-  found.dropCopies();
+  if (isWritten) found.noteWrite();
   return found;
 }
 

@@ -6,6 +6,7 @@
 
 #include "addon/instance.h"
 #include "core/error.h"
+#include "core/launch_reader.h"
 
 namespace halfcore {
 
@@ -31,21 +32,14 @@ class Call {
   bool flag() { return argument().ToBoolean(); }
   std::string text() { return argument().As<Napi::String>(); }
   Device& device() { return instance_->device(integer()); }
-  Buffer& buffer();
-  // For writing, which outdates its copies.
-  Buffer& writtenBuffer();
+  // Both wait for the background replays that are in their way.
+  Buffer& buffer() { return pinnedBuffer(false); }
+  Buffer& writtenBuffer() { return pinnedBuffer(true); }
 
-  static int64_t checkInteger(double value, int64_t low, int64_t high) {
-    const bool inRange = value >= static_cast<double>(low) && value <= static_cast<double>(high);
-    if (!inRange || static_cast<double>(static_cast<int64_t>(value)) != value) refuseInteger(value, low, high);
-    return static_cast<int64_t>(value);
-  }
-
-  static constexpr int64_t kLargestInteger = int64_t{1} << 53;
   static constexpr size_t kMostArguments = 16;
 
  private:
-  [[noreturn]] static void refuseInteger(double value, int64_t low, int64_t high);
+  Buffer& pinnedBuffer(bool isWritten);
 
   napi_env env_;
   Instance* instance_ = nullptr;

@@ -8,6 +8,7 @@ namespace halfcore {
 void exportRuntime(Napi::Object& exports, Instance& instance);
 void exportTransfers(Napi::Object& exports, Instance& instance);
 void exportLaunches(Napi::Object& exports, Instance& instance);
+void exportPrograms(Napi::Object& exports, Instance& instance);
 void exportMemory(Napi::Object& exports, Instance& instance);
 void exportCollectives(Napi::Object& exports, Instance& instance);
 

@@ -21,9 +21,10 @@ auto* loadModule(const std::string& path, const char* entryName, const std::stri
 
 }  // namespace
 
-Instance::Instance(Napi::Env env) : buffers(env), env_(env), devices_(1) {}
+Instance::Instance(Napi::Env env) : buffers(env, [this] { releaseArenas(); }), env_(env), devices_(1) {}
 
 Instance::~Instance() {
+  background.stop();
   buffers.clear();
   for (const auto& [number, list] : weakLists) {
     for (const napi_ref reference : list) napi_delete_reference(env_, reference);
@@ -47,6 +48,12 @@ Device& Instance::device(int64_t index) {
     devices_[index] = std::make_unique<Device>(createBackend, buffers, diagnostics);
   }
   return *devices_[index];
+}
+
+Replayer& Instance::replayer(int64_t index) { return replayers_.try_emplace(index, device(index)).first->second; }
+
+void Instance::releaseArenas() {
+  for (auto& [index, replayer] : replayers_) replayer.releaseMemory();
 }
 
 int Instance::loadCuda(const std::string& path) {

@@ -11,6 +11,8 @@
 #include "core/comm_module.h"
 #include "core/cuda_module.h"
 #include "core/device.h"
+#include "replay/background.h"
+#include "replay/replayer.h"
 
 namespace halfcore {
 
@@ -24,6 +26,9 @@ class Instance {
 
   // 0 is the CPU, and 1 + n is GPU n. A device starts on first use.
   Device& device(int64_t index);
+  Replayer& replayer(int64_t index);
+  // Those that are not in use.
+  void releaseArenas();
   // Returns the number of GPUs, or throws why there are none.
   int loadCuda(const std::string& path);
   std::unique_ptr<SideStream> createSideStream(int64_t index);
@@ -38,11 +43,13 @@ class Instance {
 
   BufferTable buffers;
   Diagnostics diagnostics;
+  BackgroundReplays background;
   std::map<int64_t, std::vector<napi_ref>> weakLists;
 
  private:
   Napi::Env env_;
   std::vector<std::unique_ptr<Device>> devices_;
+  std::map<int64_t, Replayer> replayers_;
   const CudaModule* cuda_ = nullptr;
   Communicator* communicator_ = nullptr;
   Napi::Reference<Napi::Float64Array> numberArray_;

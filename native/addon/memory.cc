@@ -12,6 +12,13 @@ napi_value allocate(Call& call) {
   return call.instance().buffers.allocate(device, call.integer(0));
 }
 
+napi_value window(Call& call) {
+  const std::shared_ptr<Buffer> whole = call.instance().buffers.find(call.argument());
+  const auto wholeBytes = static_cast<int64_t>(whole->bytes());
+  const int64_t offset = call.integer(0, wholeBytes);
+  return call.instance().buffers.share(std::make_shared<Buffer>(whole, offset, call.integer(0, wholeBytes - offset)));
+}
+
 void freeBuffer(Call& call) { call.instance().buffers.free(call.argument()); }
 
 // Backends' keys start with an address or a layout's number, and so never as these do.
@@ -59,11 +66,14 @@ void resetPeakMemory(Call& call) {
 void setMemoryLimit(Call& call) {
   Device& device = call.device();
   const double bytes = call.number();
+  call.instance().releaseArenas();
   device.allocator().setLimit(bytes >= 0 && bytes < 0x1p63 ? static_cast<size_t>(bytes) : SIZE_MAX);
 }
 
 void emptyCache(Call& call) {
-  call.instance().buffers.evictWeightCopies();
+  call.instance().background.waitForAll();
+  call.instance().background.emptyCache();
+  call.instance().buffers.evictCaches();
   call.device().allocator().emptyCache();
 }
 
@@ -106,6 +116,7 @@ napi_value takeWeakList(Call& call) {
 
 void exportMemory(Napi::Object& exports, Instance& instance) {
   exportFunction<allocate>(exports, instance, "allocate");
+  exportFunction<window>(exports, instance, "window");
   exportFunction<freeBuffer>(exports, instance, "free");
   exportFunction<findCopy>(exports, instance, "findCopy");
   exportFunction<keepCopy>(exports, instance, "keepCopy");

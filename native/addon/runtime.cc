@@ -28,7 +28,11 @@ napi_value deviceInfo(Call& call) {
   return result;
 }
 
-void synchronize(Call& call) { call.device().backend().synchronize(); }
+void synchronize(Call& call) {
+  call.instance().background.waitForAll();
+  call.device().backend().synchronize();
+}
+
 napi_value threads(Call& call) { return toNumber(call, cpuBackend(call).threads()); }
 
 void setThreads(Call& call) {
@@ -56,9 +60,16 @@ void requestPlan(Call& call) {
   call.instance().diagnostics.planMultiprocessors = static_cast<int>(multiprocessors);
 }
 
+// Graphs hold the plans that they were captured with.
+TunedPlans& changingPlans(Call& call) {
+  const int64_t device = call.integer();
+  call.instance().replayer(device).dropGraphs();
+  return call.instance().device(device).tunedPlans();
+}
+
 // The pairs of a product and its plan, which replace any that the device has for the same products.
 void addTunedPlans(Call& call) {
-  TunedPlans& plans = call.device().tunedPlans();
+  TunedPlans& plans = changingPlans(call);
   for (const auto& [product, label] : call.argument().As<Napi::Object>()) {
     plans.labels[product.As<Napi::String>()] = label.AsValue().As<Napi::String>();
   }
@@ -68,7 +79,7 @@ void startTuning(Call& call) { call.device().tunedPlans().isTuning = true; }
 
 // Returns the plans that were measured since `startTuning`.
 napi_value stopTuning(Call& call) {
-  TunedPlans& plans = call.device().tunedPlans();
+  TunedPlans& plans = changingPlans(call);
   plans.isTuning = false;
   auto measured = Napi::Object::New(call.env());
   for (const std::string& product : std::exchange(plans.measured, {})) measured.Set(product, plans.labels[product]);

@@ -1,9 +1,9 @@
 // Bytes between typed arrays and buffers.
 
 #include <cstring>
-#include <exception>
 
 #include "addon/exports.h"
+#include "addon/promise.h"
 
 namespace halfcore {
 namespace {
@@ -45,55 +45,20 @@ void copyBuffer(Call& call) {
   if (source.bytes() > 0) source.device().backend().copy(target.data(), source.data(), source.bytes());
 }
 
-// Waits for a read on Node's thread pool, then settles a promise with an ArrayBuffer.
-struct AsyncRead {
-  std::unique_ptr<PendingRead> pending;
-  size_t bytes = 0;
-  const void* data = nullptr;
-  std::exception_ptr failure;
-  napi_deferred deferred = nullptr;
-  napi_async_work work = nullptr;
-
-  static void wait(napi_env, void* self) {
-    auto& read = *static_cast<AsyncRead*>(self);
-    try {
-      read.data = read.pending->wait();
-    } catch (...) {
-      read.failure = std::current_exception();
-    }
-  }
-
-  static void settle(napi_env env, napi_status status, void* self) {
-    const std::unique_ptr<AsyncRead> read(static_cast<AsyncRead*>(self));
-    napi_delete_async_work(env, read->work);
-    if (status != napi_ok) return;
-    try {
-      if (read->failure) std::rethrow_exception(read->failure);
-      void* target = nullptr;
-      napi_value result = nullptr;
-      if (napi_create_arraybuffer(env, read->bytes, &target, &result) != napi_ok) throw std::bad_alloc();
-      memcpy(target, read->data, read->bytes);
-      napi_resolve_deferred(env, read->deferred, result);
-    } catch (...) {
-      if (napi_value error = errorFromException(env)) napi_reject_deferred(env, read->deferred, error);
-    }
-  }
-};
-
+// Resolves to an ArrayBuffer.
 napi_value downloadAsync(Call& call) {
-  auto read = std::make_unique<AsyncRead>();
-  read->bytes = call.integer(1);
+  const size_t bytes = call.integer(1);
   const Buffer& source = call.buffer();
-  read->pending = source.device().backend().beginRead(rangeOf(call, source, read->bytes), read->bytes);
-  const napi_env env = call.env();
-  napi_value promise = nullptr;
-  require(napi_create_promise(env, &read->deferred, &promise) == napi_ok &&
-              napi_create_async_work(env, nullptr, Napi::String::New(env, "halfcore.read"), AsyncRead::wait,
-                                     AsyncRead::settle, read.get(), &read->work) == napi_ok &&
-              napi_queue_async_work(env, read->work) == napi_ok,
-          "the read could not be queued");
-  std::ignore = read.release();  // `settle` deletes it.
-  return promise;
+  const std::shared_ptr<PendingRead> read = source.device().backend().beginRead(rangeOf(call, source, bytes), bytes);
+  const auto data = std::make_shared<const void*>();
+  const auto settle = [read, data, bytes](napi_env env) {
+    void* target = nullptr;
+    napi_value result = nullptr;
+    if (napi_create_arraybuffer(env, bytes, &target, &result) != napi_ok) throw std::bad_alloc();
+    memcpy(target, *data, bytes);
+    return result;
+  };
+  return promiseAfter(call.env(), "halfcore.read", [read, data] { *data = read->wait(); }, settle);
 }
 
 }  // namespace

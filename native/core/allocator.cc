@@ -109,7 +109,7 @@ Block* CachingAllocator::squeezeIn(size_t size) {
     markInUse(backend_, source, 0);
   };
   for (const bool evicts : {false, true}) {
-    if (evicts) reclaimer_.evictWeightCopies();
+    if (evicts) reclaimer_.evictCaches();
     if (!isWithinLimit(size)) continue;
     if (Block* block = findAnyFit(size)) return block;
     // Idle segments that are each too small can go back, and return as one.

@@ -16,8 +16,8 @@ class Reclaimer {
  public:
   // A full collection finds them all.
   virtual void collect(Collection kind) = 0;
-  // Drops the copies of weights that are kept for kernels, but for those of the call under way.
-  virtual void evictWeightCopies() = 0;
+  // Drops what is kept only for speed, unless the call under way uses it: copies of weights, and replays' arenas.
+  virtual void evictCaches() = 0;
 
  protected:
   ~Reclaimer() = default;

@@ -18,6 +18,7 @@ Buffer::~Buffer() {
   dropCopies();
   if (role_ == Role::Weight) device_.copyTotals().weightBytes -= bytes_;
   if (block_ != nullptr) device_.allocator().recycle(block_);
+  while (whole_ && pins_ > 0) unpin();  // A collective pins its buffer for good.
 }
 
 void Buffer::countAsWeight() {
@@ -33,8 +34,24 @@ void Buffer::dropOldestCopy() {
 
 void Buffer::moveTo(Block* block) {
   block_ = block;
-  // Keys may hold the old address. The copies' memory cannot go now, while the allocator is moving blocks.
+  outdateCopyKeys();
+}
+
+void Buffer::showInstead(std::shared_ptr<Buffer> whole) {
+  whole_ = std::move(whole);
+  offset_ = 0;
+  outdateCopyKeys();
+}
+
+// Keys may hold the old address. The copies' memory cannot go now, while the allocator may be moving blocks.
+void Buffer::outdateCopyKeys() {
   for (Copy& copy : copies_) copy.key = {{-1}};
+}
+
+void Buffer::noteJob(uint64_t job, bool isWritten) {
+  lastJob_ = job;
+  if (isWritten) lastWritingJob_ = job;
+  if (whole_) whole_->noteJob(job, isWritten);
 }
 
 std::shared_ptr<Buffer> Buffer::findCopy(const Key& key) {

@@ -44,6 +44,7 @@ class Device final : public Host {
 
   Backend& backend() { return *backend_; }
   CachingAllocator& allocator() { return allocator_; }
+  Diagnostics& diagnostics() { return diagnostics_; }
   CopyTotals& copyTotals() { return copyTotals_; }
 
   Block* acquireBlock(size_t bytes, Tenant* tenant = nullptr) {
@@ -65,7 +66,7 @@ class Device final : public Host {
   }
   void releaseCachedMemory() override {
     reclaimer_.collect(Collection::Full);
-    reclaimer_.evictWeightCopies();
+    reclaimer_.evictCaches();
     allocator_.emptyCache();
   }
   void noteKernel(const char* name) override {

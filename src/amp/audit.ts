@@ -56,7 +56,10 @@ function runTrial(model: Module, run: () => unknown, { weights, autocast, observ
       model.to(weights);
     });
     withForkedStream(() =>
-      scope(() => void within({ autocast, recordsGradients: false }, () => runSynchronous('audit', run))),
+      scope(
+        () =>
+          void within({ autocast, recordsGradients: false, allowsReplay: false }, () => runSynchronous('audit', run)),
+      ),
     );
   } finally {
     for (const remove of removers) remove();

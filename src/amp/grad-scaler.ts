@@ -1,6 +1,8 @@
+import { context } from '../context.js';
 import { transferred } from '../core/arrange.js';
 import { checkFloat, checkInteger, checkNumber, checkOptions, checkRecord } from '../core/checks.js';
 import { fail, HalfcoreError, named } from '../core/errors.js';
+import { effect, refuseInRecording, type StateWatch } from '../core/host-state.js';
 import { map } from '../core/map.js';
 import { operation } from '../core/scope.js';
 import type { Tensor } from '../core/tensor.js';
@@ -53,8 +55,9 @@ export class GradScaler {
   scale(loss: Tensor): Tensor {
     return operation('GradScaler.scale', () => {
       checkFloat(loss, 'the loss');
+      context.recorder?.watch(this, () => this.#watchScale());
       const scaled = mul(to(loss, 'float32'), this.#scale.on(loss.device));
-      for (const round of this.#rounds.values()) round.hasNewLoss = true;
+      effect('a scaled loss', this.#noteNewLoss);
       return scaled;
     });
   }
@@ -119,6 +122,7 @@ export class GradScaler {
 
   loadStateDict(state: GradScalerState): void {
     const loaded = named('GradScaler.loadStateDict', () => {
+      refuseInRecording("load a scaler's state", 'load it between calls');
       checkRecord(state, 'the state');
       return {
         scale: checkNumber(state.scale, 'scale', 2 ** -64, 2 ** 64),
@@ -138,7 +142,34 @@ export class GradScaler {
     });
   }
 
+  readonly #noteNewLoss = (): void => {
+    for (const round of this.#rounds.values()) round.hasNewLoss = true;
+  };
+
+  #watchScale(): StateWatch {
+    const scale = this.#scale;
+    return { check: () => (this.#scale === scale ? 'holds' : 'expired') };
+  }
+
+  /** A replay makes no rounds, so it serves only for calls that begin and end with none. */
+  #watchRounds(): StateWatch {
+    const [wasOpen, wasInterrupted] = [this.#rounds.size > 0, this.#wasInterrupted];
+    return {
+      check: () => {
+        if (wasOpen || wasInterrupted) return 'expired';
+        return this.#rounds.size > 0 || this.#wasInterrupted ? 'differs' : 'holds';
+      },
+      close: () => {
+        if (this.#rounds.size === 0 && (!wasOpen || wasInterrupted)) return undefined;
+        const remedy = 'call unscale(), step() and update() all inside it, or all outside';
+        return fail('ARGUMENT', `a compiled function cannot do part of a GradScaler's step; ${remedy}`);
+      },
+    };
+  }
+
   #attempt(name: string, body: () => void): void {
+    context.recorder?.watch(this, () => this.#watchScale());
+    context.recorder?.watch(this.#rounds, () => this.#watchRounds());
     try {
       operation(name, body);
     } catch (error) {

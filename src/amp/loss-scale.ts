@@ -1,10 +1,13 @@
+import { context } from '../context.js';
 import { transferred } from '../core/arrange.js';
 import type { Device } from '../core/device.js';
 import { noOverflow } from '../core/gradient-kernels.js';
+import type { StateWatch } from '../core/host-state.js';
 import { Layout } from '../core/layout.js';
-import { copyInto, mapInto, scalar } from '../core/map.js';
+import { copyInto, map, mapInto, scalar } from '../core/map.js';
 import { item } from '../core/reading.js';
 import { type AnyTensor, empty, type Tensor } from '../core/tensor.js';
+import type { Storage } from '../launch/storage.js';
 
 export interface GradScalerState {
   scale: number;
@@ -23,8 +26,9 @@ interface DeviceState {
   readonly goodSteps: Tensor<'int32'>;
 }
 
-/** Where `adjust` writes. The scale is replaced, never overwritten, as a retained graph may still need the old one. */
-interface Reserve extends DeviceState {
+/** What `adjust` works in. */
+interface Registers {
+  readonly factor: Tensor;
   readonly test: Tensor<'int32'>;
 }
 
@@ -33,14 +37,17 @@ function held<Tensors extends Record<string, AnyTensor>>(tensors: Tensors): Tens
   return tensors;
 }
 
-function release(tensors: DeviceState | undefined): void {
+function release(tensors: DeviceState | Registers | undefined): void {
   for (const tensor of Object.values(tensors ?? {}) as AnyTensor[]) tensor.release();
 }
+
+/** A replay overwrites the scale, which it must not do to one that a graph has saved. */
+const unsaved = (scale: Storage): StateWatch => ({ check: () => (scale.backwardReferences > 0 ? 'expired' : 'holds') });
 
 /** A scaler's scale and its progress towards growth: numbers, until a loss or a gradient shows which device to use. */
 export class LossScale {
   #state: DeviceState | undefined;
-  #reserve: Reserve | undefined;
+  #registers: Registers | undefined;
 
   constructor(
     readonly rule: ScaleRule,
@@ -57,6 +64,7 @@ export class LossScale {
 
   /** The scale, which stays on `device` from now on. */
   on(device: Device): Tensor {
+    context.recorder?.watch(this, () => this.#watch());
     const state = this.#state;
     if (state?.scale.device === device) return state.scale;
     this.#state = held({
@@ -68,45 +76,51 @@ export class LossScale {
   }
 
   /** Allocates all that the next `adjust` on `device` needs. */
-  reserve(device: Device): Reserve {
-    this.on(device);
-    const previous = this.#reserve;
-    if (previous?.scale.device === device) return previous;
+  reserve(device: Device): Registers {
+    const scale = this.on(device);
+    if (scale.storage.backwardReferences > 0) {
+      // A retained graph still needs the scale as it is.
+      this.#state = { ...(this.#state as DeviceState), scale: map('copy', 'float32', [scale]).hold() };
+      scale.release();
+    }
+    const previous = this.#registers;
+    if (previous?.test.device === device) return previous;
     const layout = Layout.dense([]);
-    this.#reserve = held({
-      scale: empty(layout, 'float32', device),
-      goodSteps: empty(layout, 'int32', device),
-      test: empty(layout, 'int32', device),
-    });
+    this.#registers = held({ factor: empty(layout, 'float32', device), test: empty(layout, 'int32', device) });
     release(previous);
-    return this.#reserve;
+    return this.#registers;
   }
 
   /** Halves the scale if any of `flags`, which are on `device`, shows an overflow, and otherwise counts a good step. */
   adjust(device: Device, flags: readonly Tensor<'int32'>[]): void {
-    const { scale, goodSteps, test } = this.reserve(device);
-    const state = this.#state as DeviceState;
+    const { factor, test } = this.reserve(device);
+    const { scale, goodSteps } = this.#state as DeviceState;
     const { growthInterval, minScale, maxScale } = this.rule;
+    context.recorder?.watch(scale, () => unsaved(scale.storage));
     copyInto(test, noOverflow);
     for (const flag of flags) mapInto(test, 'minimum', [test, flag]);
     mapInto(test, 'eq', [test, noOverflow]);
-    mapInto(goodSteps, 'add', [state.goodSteps, 1]);
+    mapInto(goodSteps, 'add', [goodSteps, 1]);
     mapInto(goodSteps, 'where', [test, goodSteps, 0]);
-    mapInto(scale, 'where', [test, 1, 0.5]);
+    mapInto(factor, 'where', [test, 1, 0.5]);
 
     mapInto(test, 'le', [growthInterval, goodSteps]);
     mapInto(goodSteps, 'where', [test, 0, goodSteps]);
-    mapInto(scale, 'where', [test, 2, scale]);
-    mapInto(scale, 'mul', [state.scale, scale]);
+    mapInto(factor, 'where', [test, 2, factor]);
+    mapInto(scale, 'mul', [scale, factor]);
     mapInto(scale, 'clamp', [scale, minScale, maxScale]);
 
-    [this.#state, this.#reserve] = [{ scale, goodSteps }, undefined];
-    release(state);
-    test.release();
+    release(this.#registers);
+    this.#registers = undefined;
   }
 
   release(): void {
     release(this.#state);
-    release(this.#reserve);
+    release(this.#registers);
+  }
+
+  #watch(): StateWatch {
+    const state = this.#state;
+    return { check: () => (this.#state === state ? 'holds' : 'expired') };
   }
 }

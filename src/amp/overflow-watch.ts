@@ -1,8 +1,10 @@
 import { leafOf } from '../autograd/leaf.js';
+import { context } from '../context.js';
 import { transferred } from '../core/arrange.js';
 import type { Device } from '../core/device.js';
 import { formatShape, warn } from '../core/errors.js';
 import { noOverflow } from '../core/gradient-kernels.js';
+import { variable } from '../core/host-state.js';
 import { mapInto, scalar } from '../core/map.js';
 import { afterNextRead, item } from '../core/reading.js';
 import type { Tensor } from '../core/tensor.js';
@@ -41,17 +43,25 @@ export class OverflowWatch {
 
   /** `firstOverflow` is a position in `parameters`, or `noOverflow`. */
   note(parameters: readonly Tensor[], firstOverflow: Tensor<'int32'>, scale: Tensor): void {
-    if (this.#hasWarned) return;
+    // A recording must not depend on whether it has warned yet.
+    const isRecording = context.recorder !== undefined;
+    if (this.#hasWarned && !isRecording) return;
     const { culprit, test, found } = this.reserve(scale.device);
     mapInto(test, 'ne', [firstOverflow, noOverflow]);
     mapInto(found, 'le', [scale, this.minScale]);
     mapInto(test, 'logicalAnd', [test, found]);
-    mapInto(found, 'add', [firstOverflow, this.#startOf(parameters)]);
+    mapInto(found, 'add', [firstOverflow, variable('int32', scale.device, this.#suspecting(parameters))]);
     mapInto(found, 'where', [test, found, noOverflow]);
     mapInto(test, 'eq', [culprit, noOverflow]);
     mapInto(culprit, 'where', [test, found, culprit]);
-    if (scale.device === 'cpu') this.#check();
-    else afterNextRead(this.#check);
+    if (scale.device === 'cpu' && !isRecording) this.#check();
+  }
+
+  #suspecting(parameters: readonly Tensor[]): () => number {
+    return () => {
+      afterNextRead(this.#check);
+      return this.#startOf(parameters);
+    };
   }
 
   #startOf(parameters: readonly Tensor[]): number {
@@ -65,7 +75,7 @@ export class OverflowWatch {
   }
 
   readonly #check = (): void => {
-    if (this.#registers === undefined || this.#suspects.length === 0) return;
+    if (this.#registers === undefined || this.#suspects.length === 0 || this.#hasWarned) return;
     const position = item(this.#registers.culprit);
     const parameter = this.#suspects[position];
     this.#suspects = [];

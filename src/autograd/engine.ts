@@ -96,6 +96,7 @@ class Run {
   }
 
   step(node: Node): void {
+    node.hasRun = true;
     const wants = node.edges.map((edge) => (edge && this.waiting.has(edge.source) ? edge : undefined));
     const upstream = node.outputs.map((output) => output && this.#totals.get(output));
     if (upstream.some((gradient) => gradient !== undefined)) {

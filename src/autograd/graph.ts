@@ -44,6 +44,8 @@ export class Node {
   readonly moduleCall = context.moduleCall;
   /** By position. An output that is not a float has none. */
   readonly outputs: (Output | undefined)[] = [];
+  /** Whether a backward pass has come through it. */
+  hasRun = false;
   /** The op's results, and each edge to one. */
   #references = 0;
   #values: Record<string, unknown> | undefined = {};
@@ -141,7 +143,7 @@ export function sourceOf(value: unknown): Source | undefined {
 
 /** Whether an op that runs now will be asked for this input's gradient. */
 export function needsGrad(value: unknown): boolean {
-  return sourceOf(value) !== undefined && context.recordsGradients;
+  return context.recordsGradients && sourceOf(value) !== undefined;
 }
 
 export function edgeTo(value: unknown): Edge | undefined {

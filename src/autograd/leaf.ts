@@ -1,3 +1,4 @@
+import { context } from '../context.js';
 import { arranged, isAligned, transferred } from '../core/arrange.js';
 import { type FloatType, sizeOf } from '../core/dtype.js';
 import { filled, mapInto } from '../core/map.js';
@@ -6,15 +7,28 @@ import { type AnyTensor, type Tensor, untrackedView } from '../core/tensor.js';
 /** Where the graph ends: a tensor that the user made, and its accumulated gradient. */
 export class Leaf {
   readonly isLeaf = true;
-  requiresGrad = false;
   /** For messages: the name that a module last gave the tensor. */
   name: string | undefined;
   /** How often the gradient has been cleared, and added to. A scaler tells from these whether it is the one that it unscaled. */
   clears = 0;
   additions = 0;
+  #requiresGrad = false;
   #gradient: Tensor | undefined;
 
-  constructor(readonly tensor: Tensor) {}
+  constructor(readonly tensor: Tensor) {
+    if (context.recorder !== undefined) context.recorder.leaves.adopt(this);
+    else if (!tensor.isDisposed) tensor.storage.generation++;
+  }
+
+  get requiresGrad(): boolean {
+    context.recorder?.leaves.note(this, 'flag');
+    return this.#requiresGrad;
+  }
+
+  set requiresGrad(value: boolean) {
+    context.recorder?.leaves.note(this, 'flag');
+    this.#requiresGrad = value;
+  }
 
   /** A parameter's gradient is float32 whatever its dtype. */
   get isParameter(): boolean {
@@ -27,23 +41,29 @@ export class Leaf {
 
   /** Dense, aligned and in the tensor's order, so that an optimizer can walk the two side by side. */
   get gradient(): Tensor | undefined {
+    context.recorder?.leaves.note(this, 'read');
     return this.#gradient?.isDisposed ? undefined : this.#gradient;
   }
 
   /** Takes `gradient`'s memory if nothing else shows it, and copies it otherwise. */
   replaceGradient(gradient: Tensor | undefined, mayTake = false): void {
-    const previous = this.#gradient;
-    if (gradient === undefined) this.#gradient = undefined;
-    else if (mayTake && this.#canTake(gradient))
-      this.#gradient = untrackedView(gradient, this.tensor.layout.compacted());
-    else this.#gradient = this.#copyOf(gradient).hold();
+    context.recorder?.leaves.note(this, 'replace');
+    if (gradient === undefined) this.install(undefined);
+    else if (mayTake && this.#canTake(gradient)) this.install(untrackedView(gradient, this.tensor.layout.compacted()));
+    else this.install(this.#copyOf(gradient).hold());
     if (gradient === undefined) this.clears++;
+  }
+
+  /** Takes over one hold of a tensor that is already as `gradient` says. */
+  install(gradient: Tensor | undefined): void {
+    const previous = this.#gradient;
+    this.#gradient = gradient;
     previous?.release();
   }
 
   accumulate(gradient: Tensor): void {
-    this.additions++;
     const total = this.gradient;
+    this.additions++;
     if (total === undefined) {
       this.replaceGradient(gradient, true);
       return;

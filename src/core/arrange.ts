@@ -1,8 +1,10 @@
 // Gives kernels their operands in the dtype and order that they need. No autograd. Each function returns its input
 // itself when that already serves, so a public op must not hand the result on as its own.
-import { within } from '../context.js';
+import { context, within } from '../context.js';
+import type { Storage } from '../launch/storage.js';
 import type { Device } from './device.js';
 import { type DType, dtypes, sizeOf } from './dtype.js';
+import { onHost } from './host-state.js';
 import { at, Layout, type Order, replaced, rowMajor, type Shape } from './layout.js';
 import { filled, map } from './map.js';
 import { type AnyTensor, empty, type Tensor, tensorOn, view } from './tensor.js';
@@ -34,12 +36,14 @@ export function arrangedWeight<D extends DType>(x: AnyTensor, dtype: D, order: O
   // The key lists dims in memory order, so that a weight and its transpose share one copy.
   const key = [dtypes.indexOf(dtype), x.offset];
   for (const dim of order) if (x.sizes[dim] !== 1) key.push(at(x.sizes, dim), at(x.layout.strides, dim));
-  const cached = storage.findCopy(key, x.numel * sizeOf(dtype));
-  // The copy outlives any recording that is open, so it is made outside them.
-  const copy = cached
-    ? tensorOn(cached, Layout.dense(x.sizes, order), dtype)
-    : within({ tapes: [] }, () => arranged(x, dtype, order));
-  if (cached === undefined) storage.keepCopy(key, copy.storage);
+  // A recording must see it made, so it has a cache of its own.
+  const { recorder } = context;
+  const cached = recorder ? recorder.findCopy(storage, key) : storage.findCopy(key, x.numel * sizeOf(dtype));
+  if (cached !== undefined) return tensorOn(cached, Layout.dense(x.sizes, order), dtype);
+  // The copy outlives any checkpoint that is open, so it is made outside them.
+  const copy = within({ tapes: [] }, () => arranged(x, dtype, order));
+  if (recorder) recorder.keepCopy(storage, key, copy.storage);
+  else storage.keepCopy(key, copy.storage);
   return copy;
 }
 
@@ -79,16 +83,24 @@ export function narrowed<D extends DType>(
   return view(x, layout, layout.numel === 0 ? 0 : x.offset + start * stride);
 }
 
+const transferFrom =
+  (byteOffset: number) =>
+  (storages: readonly Storage[]): void => {
+    const [source, target] = storages as [Storage, Storage];
+    const staging = new Uint8Array(Math.min(target.bytes, transferBytes));
+    for (let done = 0; done < target.bytes; done += transferBytes) {
+      const part = staging.subarray(0, target.bytes - done);
+      source.download(part, byteOffset + done);
+      target.upload(part, done);
+    }
+  };
+
 export function transferred<D extends DType>(x: Tensor<D>, device: Device): Tensor<D> {
   if (x.device === device) return x;
   const source = x.layout.isDense ? x : map('copy', x.dtype, [x]);
   const target = empty(source.layout, x.dtype, device);
-  const bytes = target.storage.bytes;
-  const staging = new Uint8Array(Math.min(bytes, transferBytes));
-  for (let done = 0; done < bytes; done += transferBytes) {
-    const part = staging.subarray(0, bytes - done);
-    source.storage.download(part, source.offset * sizeOf(x.dtype) + done);
-    target.storage.upload(part, done);
-  }
+  const byteOffset = source.offset * sizeOf(x.dtype);
+  const work = { label: `a copy from byte ${byteOffset}`, reads: [source.storage], writes: [target.storage] };
+  if (x.numel > 0) onHost(work, transferFrom(byteOffset));
   return target;
 }

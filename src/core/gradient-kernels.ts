@@ -19,11 +19,18 @@ export interface UpdateRule {
   eps?: number;
 }
 
-export function update(given: UpdateRule, tensors: readonly UpdateTensor[], firstOverflow?: AnyTensor): void {
-  const { kind, lr, weightDecay, momentum = 0, dampening = 0, nesterov = false, betas = [0, 0], eps = 0 } = given;
+/** `rate` takes the place of the rule's `lr`. */
+export function update(
+  given: UpdateRule,
+  rate: AnyTensor | number,
+  tensors: readonly UpdateTensor[],
+  firstOverflow?: AnyTensor,
+): void {
+  const { kind, weightDecay, momentum = 0, dampening = 0, nesterov = false, betas = [0, 0], eps = 0 } = given;
   const [oneMinusBeta1, oneMinusBeta2] = [1 - betas[0], 1 - betas[1]];
+  const [lr, onDevice] = typeof rate === 'number' ? [rate, undefined] : [0, rate];
   const rule = { kind, lr, weightDecay, momentum, dampening, nesterov, oneMinusBeta1, oneMinusBeta2, eps };
-  launch('update', { rule }, { tensors, firstOverflow });
+  launch('update', { rule }, { firstOverflow, rate: onDevice, tensors });
 }
 
 export function rescale(tensors: readonly AnyTensor[], factor: AnyTensor, firstOverflow?: AnyTensor): void {

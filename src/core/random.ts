@@ -5,8 +5,9 @@ import { checkInteger } from './checks.js';
 import type { Device } from './device.js';
 import type { DType } from './dtype.js';
 import { named } from './errors.js';
-import type { Layout } from './layout.js';
-import { empty, type Tensor } from './tensor.js';
+import { effect } from './host-state.js';
+import { Layout } from './layout.js';
+import { empty, type Tensor, tensorOn } from './tensor.js';
 
 /** A place in the one stream of random numbers. Each count gives four. */
 export interface RandomState {
@@ -42,7 +43,7 @@ export function randomState(): RandomState {
 }
 
 export function setRandomState({ seed, counter }: RandomState): void {
-  Object.assign(context.random, { seed, counter });
+  effect(`the seed ${seed} at ${counter}`, () => void Object.assign(context.random, { seed, counter }));
 }
 
 /** Restarts the random stream, which is the same on every device. */
@@ -53,6 +54,15 @@ export function manualSeed(seed: number): void {
   });
 }
 
+/** Takes `count` numbers from the stream. Returns where they start, as the words of `generate`'s `stream`. */
+function advance(count: number): Int32Array {
+  const { seed, counter, rankKey } = context.random;
+  context.random.counter += Math.ceil(count / 4);
+  return new Int32Array(BigUint64Array.of(seed ^ rankKey, BigInt(counter)).buffer);
+}
+
+const advancing = (count: number) => (): Int32Array => advance(count);
+
 /** A new tensor of the stream's next numbers, in memory order. */
 export function draw<D extends DType>(
   kind: Exclude<FamilyScalars<'generate'>['kind'], 'sequence'>,
@@ -62,10 +72,17 @@ export function draw<D extends DType>(
   probability = 0,
 ): Tensor<D> {
   const out = empty(layout, dtype, device);
-  const { seed, counter, rankKey } = context.random;
+  const { random, recorder } = context;
   const count = out.numel;
-  if (count > 0)
-    launch('generate', { kind, count, seed: seed ^ rankKey, counter, start: 0, step: 0, probability }, { out });
-  context.random.counter += Math.ceil(count / 4);
+  if (count === 0) return out;
+  const scalars = { kind, count, seed: 0n, counter: 0, start: 0, step: 0, probability };
+  if (recorder?.random === random) {
+    const stream = tensorOn(recorder.variable(device, advancing(count)), Layout.dense([4]), 'int32');
+    launch('generate', scalars, { stream, out });
+    stream.dispose();
+  } else {
+    launch('generate', { ...scalars, seed: random.seed ^ random.rankKey, counter: random.counter }, { out });
+    random.counter += Math.ceil(count / 4);
+  }
   return out;
 }

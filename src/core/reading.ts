@@ -1,5 +1,6 @@
 // Tensors to JavaScript values.
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import { context } from '../context.js';
 import type { HostArray } from '../native/binding.js';
 import { arranged, narrowed } from './arrange.js';
 import { checkTensor } from './checks.js';
@@ -29,7 +30,7 @@ export function afterNextRead(task: () => void): void {
 }
 
 export function runAfterReadTasks(): void {
-  if (afterReadTasks.size === 0) return;
+  if (afterReadTasks.size === 0 || context.recorder !== undefined) return;
   const tasks = [...afterReadTasks];
   afterReadTasks.clear();
   for (const task of tasks) task();
@@ -52,7 +53,13 @@ export function data<D extends DType>(x: Tensor<D>): DataOf<D> {
   });
 }
 
-export async function read<D extends DType>(x: Tensor<D>): Promise<DataOf<D>> {
+export function read<D extends DType>(x: Tensor<D>): Promise<DataOf<D>> {
+  // At once, since a compiled function could not await a rejection.
+  named('read', () => context.recorder?.refuseRead());
+  return readLater(x);
+}
+
+async function readLater<D extends DType>(x: Tensor<D>): Promise<DataOf<D>> {
   named('read', () => checkTensor(x, 'the tensor'));
   // A promise that is already settled would starve I/O and signal handlers in a loop that awaits nothing else.
   if (x.device === 'cpu' || x.numel === 0) return nextTurn(named('read', () => data(x)));

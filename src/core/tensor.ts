@@ -209,6 +209,7 @@ export class Tensor<D extends DType = FloatType> {
     this.forgetRemains();
     this.#storage = source.storage.retain();
     this.#storage.isWeight ||= previous.isWeight;
+    previous.generation++;
     previous.release();
     this.#dtype = source.dtype;
     this.#device = source.device;

@@ -4,6 +4,7 @@ import type { Leaf } from '../autograd/leaf.js';
 import { context, within } from '../context.js';
 import { runSynchronous } from '../core/checks.js';
 import { fail, formatShape, warn } from '../core/errors.js';
+import { effect, Setting } from '../core/host-state.js';
 import { at } from '../core/layout.js';
 import { type Bucket, fillBuckets } from './buckets.js';
 import { connect, gatherIntegers } from './exchange.js';
@@ -19,7 +20,7 @@ interface Replica {
 const replicated = new WeakMap<Leaf, { share: GradientShare; replica: Replica }>();
 /** Sent and not yet received. A pass that throws leaves its own here, as other ranks may still be summing them. */
 const inFlight: Bucket[] = [];
-let replicaCount = 0;
+const replicaCount = new Setting(0);
 let passCount = 0;
 let isAveraging = false;
 let hasWarned = false;
@@ -45,12 +46,14 @@ class AveragingPass implements PassWatcher {
   readonly #buckets: Bucket[];
   /** For each bucket, its shares that this rank has yet to compute. */
   readonly #missing: Set<Share>[];
-  readonly #number: number;
+  #number = 0;
   #sentCount = 0;
 
   constructor(replicas: readonly Replica[], arrivals: readonly Share[]) {
     this.#shares = agreeOnOrder(replicas, arrivals);
-    this.#number = ++passCount;
+    effect('a pass that averages gradients', () => {
+      this.#number = ++passCount;
+    });
     this.#buckets = fillBuckets(this.#shares);
     const expected = new Set(arrivals);
     this.#missing = this.#buckets.map(({ shares }) => new Set(shares.filter((share) => expected.has(share))));
@@ -82,7 +85,8 @@ class AveragingPass implements PassWatcher {
 
   #sendNext(): void {
     const bucket = at(this.#buckets, this.#sentCount++);
-    bucket.send(`gradient bucket ${this.#sentCount} of ${this.#buckets.length} in backward pass ${this.#number}`);
+    const name = `gradient bucket ${this.#sentCount} of ${this.#buckets.length}`;
+    bucket.send(name, () => `in backward pass ${this.#number}`);
     inFlight.push(bucket);
   }
 }
@@ -99,11 +103,13 @@ function warnOfStray(leaves: readonly Leaf[]): void {
 }
 
 function beginPass(leaves: readonly Leaf[]): PassWatcher | undefined {
+  // Reading it ties a recording to the models that are replicated so far.
+  void replicaCount.value;
   const members = leaves.flatMap((leaf) => replicated.get(leaf) ?? []);
   if (isAveraging && members.length > 0) {
     fail('AUTOGRAD', 'a backward inside another cannot reach replicated parameters; use checkpoint or grad');
   }
-  for (const { share } of members) share.hasChanged = true;
+  for (const { share } of members) share.hasChanged.value = true;
   if (!context.synchronizesGradients) return undefined;
   if (!hasWarned && members.length < leaves.length) warnOfStray(leaves);
   if (members.length === 0) return undefined;
@@ -118,11 +124,11 @@ export function startAveraging(): void {
 
 /** From now on, a backward pass that reaches any of `gradients` averages all of these shares that are due. */
 export function addReplica(gradients: readonly GradientShare[], others: readonly Share[]): void {
-  const replica = { number: ++replicaCount, shares: [...others, ...gradients] };
+  const replica = { number: ++replicaCount.value, shares: [...others, ...gradients] };
   for (const share of gradients) {
     // The parameter's earlier share is told of no more changes, and so is never due again.
     const earlier = replicated.get(share.leaf);
-    if (earlier !== undefined) earlier.share.hasChanged = false;
+    if (earlier !== undefined) earlier.share.hasChanged.value = false;
     replicated.set(share.leaf, { share, replica });
   }
 }

@@ -3,8 +3,7 @@ import { type FloatType, sizeOf } from '../core/dtype.js';
 import { Layout } from '../core/layout.js';
 import { copyInto, mapInto } from '../core/map.js';
 import { empty, type Tensor, view } from '../core/tensor.js';
-import { finishCollective } from '../native/collectives.js';
-import { start } from './exchange.js';
+import { Transfer } from './exchange.js';
 import type { Share } from './shares.js';
 import { requireWorld } from './world.js';
 
@@ -17,7 +16,7 @@ const alignment = 8;
 export class Bucket {
   readonly #offsets = new Map<Share, number>();
   #length = 0;
-  #sent: { data: Tensor; ticket: number } | undefined;
+  #sent: { data: Tensor; sum: Transfer } | undefined;
 
   constructor(
     readonly dtype: FloatType,
@@ -39,7 +38,7 @@ export class Bucket {
   }
 
   /** Starts the sum, and does not wait. */
-  send(label: string): void {
+  send(label: string, occasion: () => string): void {
     const { worldSize } = requireWorld();
     const data = empty(Layout.dense([this.#length]), this.dtype, this.device);
     for (const share of this.#offsets.keys()) {
@@ -48,16 +47,16 @@ export class Bucket {
       if (share.value === undefined) copyInto(part, 0);
       else mapInto(part, 'div', [share.value, worldSize]);
     }
-    this.#sent = { ticket: start({ kind: 'sum', label, background: true }, data), data: data.hold() };
+    this.#sent = { sum: new Transfer({ kind: 'sum', label, background: true }, data, occasion), data: data.hold() };
   }
 
   /** Waits for the sum, gives their means to the shares that `isWanted`, and frees the message. */
   receive(isWanted: (share: Share) => boolean): void {
     if (this.#sent === undefined) return;
-    const { data, ticket } = this.#sent;
+    const { data, sum } = this.#sent;
     this.#sent = undefined;
     try {
-      finishCollective(ticket);
+      sum.finish(data);
       for (const share of this.shares.filter(isWanted)) share.store(this.#partOf(data, share));
     } finally {
       data.release();

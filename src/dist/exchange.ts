@@ -1,11 +1,15 @@
 // Collectives with no checks of their arguments and no autograd. In a world that no launcher made, they do nothing.
+import { context, within } from '../context.js';
 import type { Device } from '../core/device.js';
 import type { DType } from '../core/dtype.js';
 import { type ErrorCode, fail, HalfcoreError, translateError, warn } from '../core/errors.js';
+import { onHost } from '../core/host-state.js';
 import { at, Layout } from '../core/layout.js';
 import { copyInto } from '../core/map.js';
+import { operation } from '../core/scope.js';
 import { type AnyTensor, empty, type Tensor, view } from '../core/tensor.js';
-import { type Collective, connectGpu, finishCollective } from '../native/collectives.js';
+import type { Storage } from '../launch/storage.js';
+import { type Collective, type CollectiveData, connectGpu, finishCollective } from '../native/collectives.js';
 import { deviceInfo } from '../native/devices.js';
 import { joinedWorld, requireWorld } from './world.js';
 
@@ -38,7 +42,7 @@ export function connect(device: Device): void {
   }
   const obstacle = connectGpu(device, ncclLibrary(device));
   connectedGpu = device;
-  if (obstacle === '') warmUpNccl(device);
+  if (obstacle === '') within({ recorder: undefined }, () => warmUpNccl(device));
   if (obstacle !== '' && requireWorld().rank === 0 && process.env.HALFCORE_NCCL !== 'off') {
     warn(
       `dist is staging GPU tensors through the host, which is slower than NCCL: ${obstacle}. ` +
@@ -47,22 +51,68 @@ export function connect(device: Device): void {
   }
 }
 
-/** `data` is dense, not empty, and must stay alive until `finishCollective` has had the returned ticket. */
-export function start(collective: Collective, data: AnyTensor): number {
-  connect(data.device);
-  const count = collective.kind === 'gather' ? data.numel / requireWorld().worldSize : data.numel;
-  const label = data.device === 'cpu' ? collective.label : `${collective.label} on the GPU`;
-  return data.storage.startCollective(
-    { ...collective, label },
-    { dtypeCode: data.dtypeCode, offset: data.offset, count },
+/** Memory that another thread may be using. That of a replay that failed midway stays here for good. */
+const inFlight = new Map<number, Storage>();
+
+function failDivergence(label: string): never {
+  return fail(
+    'COMM',
+    `in ${label}, the other ranks no longer do what they did when this rank's step was compiled. Call dispose() on ` +
+      'the compiled function on every rank when any rank changes what it trains, or has no samples',
   );
+}
+
+/** A collective under way. */
+export class Transfer {
+  readonly #collective: Collective;
+  readonly #place: Omit<CollectiveData, 'handle'>;
+  readonly #occasion: (() => string) | undefined;
+  readonly #suffix: string;
+  #ticket = 0;
+  /** A norm takes another path if all the ranks together have no value, or one. */
+  #tallyClass: number | undefined;
+
+  /** `data` is dense, and not empty. `occasion` completes the label with what differs from one step to the next. */
+  constructor(collective: Collective, data: AnyTensor, occasion?: () => string) {
+    connect(data.device);
+    const count = collective.kind === 'gather' ? data.numel / requireWorld().worldSize : data.numel;
+    this.#collective = collective;
+    this.#place = { dtypeCode: data.dtypeCode, offset: data.offset, count };
+    this.#occasion = occasion;
+    this.#suffix = data.device === 'cpu' ? '' : ' on the GPU';
+    onHost({ label: collective.label, writes: [data.storage] }, this.#start);
+  }
+
+  /** Waits for it, and returns the ranks' tallies. */
+  finish(data: AnyTensor): number {
+    return onHost({ label: `the end of ${this.#collective.label}`, writes: [data.storage] }, this.#finish);
+  }
+
+  readonly #start = (storages: readonly Storage[]): void => {
+    const storage = at(storages, 0);
+    const label = `${this.#collective.label}${this.#occasion ? ` ${this.#occasion()}` : ''}${this.#suffix}`;
+    this.#ticket = storage.startCollective({ ...this.#collective, label }, this.#place);
+    inFlight.set(this.#ticket, storage.retain());
+  };
+
+  readonly #finish = (): number => {
+    let tally: number;
+    try {
+      tally = finishCollective(this.#ticket);
+    } finally {
+      inFlight.get(this.#ticket)?.release();
+      inFlight.delete(this.#ticket);
+    }
+    this.#tallyClass ??= Math.min(tally, 2);
+    return this.#tallyClass === Math.min(tally, 2) ? tally : failDivergence(this.#collective.label);
+  };
 }
 
 /** Overwrites `data`, which is dense, and returns the ranks' tallies. */
 export function communicate(collective: Collective, data: AnyTensor): number {
   if (joinedWorld() === undefined) return collective.tally ?? 0;
   // With nothing to send, the ranks still check that they agree.
-  if (data.numel > 0) return finishCollective(start(collective, data));
+  if (data.numel > 0) return new Transfer(collective, data).finish(data);
   return communicate({ ...collective, kind: 'broadcast' }, empty(Layout.dense([1]), 'uint8', 'cpu'));
 }
 
@@ -78,15 +128,29 @@ export function gatherRows<D extends DType>(
   return { rows, tally: communicate({ kind: 'gather', label, tally }, rows) };
 }
 
-/** Every rank gives equally many. It waits for the other ranks' hosts, but for no GPU. */
-export function gatherIntegers(label: string, own: Int32Array): Int32Array[] {
+function exchangeIntegers(label: string, own: Int32Array): Int32Array {
   const { rank, worldSize } = requireWorld();
   const all = new Int32Array(worldSize * own.length);
   const rows = empty(Layout.dense([all.length]), 'int32', 'cpu');
   rows.storage.upload(own, rank * own.byteLength);
   communicate({ kind: 'gather', label }, rows);
   rows.storage.download(all);
-  return Array.from({ length: worldSize }, (_, each) => all.subarray(each * own.length, (each + 1) * own.length));
+  return all;
+}
+
+/** Every rank gives equally many. It waits for the other ranks' hosts, but for no GPU. */
+export function gatherIntegers(label: string, own: Int32Array): Int32Array[] {
+  let recorded: Int32Array | undefined;
+  // A replay has the consequences of the answer built in, so it must get the same one.
+  const all = onHost({ label: `${label}: ${context.recorder && own}` }, () => {
+    const answer = operation(label, () => exchangeIntegers(label, own));
+    recorded ??= answer;
+    return recorded.every((value, index) => value === answer[index]) ? answer : failDivergence(label);
+  });
+  const { length } = own;
+  return Array.from({ length: requireWorld().worldSize }, (_, rank) =>
+    all.subarray(rank * length, (rank + 1) * length),
+  );
 }
 
 export function gatherJson<T>(label: string, value: T): T[] {

@@ -1,6 +1,7 @@
 // The things that a backward pass averages over the ranks.
 import type { Leaf } from '../autograd/leaf.js';
 import type { FloatType } from '../core/dtype.js';
+import { Setting } from '../core/host-state.js';
 import { copyInto } from '../core/map.js';
 import type { Tensor } from '../core/tensor.js';
 import type { BatchNorm } from '../nn/batch-norm.js';
@@ -19,7 +20,7 @@ export interface Share {
 
 export class GradientShare implements Share {
   /** A gradient from before `replicate` is this rank's own. */
-  hasChanged = true;
+  readonly hasChanged = new Setting(true);
 
   constructor(
     readonly leaf: Leaf,
@@ -31,7 +32,7 @@ export class GradientShare implements Share {
   }
 
   get isDue(): boolean {
-    return this.hasChanged && this.value !== undefined;
+    return this.hasChanged.value && this.value !== undefined;
   }
 
   get value(): Tensor | undefined {
@@ -41,7 +42,7 @@ export class GradientShare implements Share {
   store(mean: Tensor): void {
     if (this.value === undefined) this.leaf.replaceGradient(mean);
     else copyInto(this.value, mean);
-    this.hasChanged = false;
+    this.hasChanged.value = false;
   }
 }
 
@@ -51,13 +52,12 @@ export class GradientShare implements Share {
  */
 export class StatisticShare implements Share {
   readonly wireDtype = 'float32';
-  #averagedAt: number;
 
   constructor(
     readonly norm: BatchNorm,
     readonly field: 'runningMean' | 'runningVar',
   ) {
-    this.#averagedAt = norm.updates;
+    norm.hasMoved(field).value = false;
   }
 
   get model(): Tensor {
@@ -65,7 +65,7 @@ export class StatisticShare implements Share {
   }
 
   get isDue(): boolean {
-    return this.norm.updates !== this.#averagedAt;
+    return this.norm.hasMoved(this.field).value;
   }
 
   get value(): Tensor {
@@ -74,6 +74,6 @@ export class StatisticShare implements Share {
 
   store(mean: Tensor): void {
     copyInto(this.model, mean);
-    this.#averagedAt = this.norm.updates;
+    this.norm.hasMoved(this.field).value = false;
   }
 }

@@ -57,8 +57,8 @@ export interface OperandList {
 export type Operands = Readonly<Record<string, OperandDescription | OperandList>>;
 
 /** Elements of a storage, as a kernel gets them. A tensor is one. The offset and strides count elements. */
-export interface StorageView {
-  readonly storage: Storage;
+export interface StorageView<S = Storage> {
+  readonly storage: S;
   readonly dtypeCode: number;
   readonly offset: number;
   readonly layout: { readonly shape: readonly number[]; readonly strides: readonly number[]; readonly numel: number };
@@ -78,13 +78,15 @@ export type ScalarsOf<S> = S extends ScalarKind
       ? readonly ScalarsOf<Entry>[]
       : { readonly [Name in keyof S]: ScalarsOf<S[Name]> };
 
-type OperandOf<O> = O extends OperandList
-  ? readonly OperandsOf<O['each']>[]
-  : StorageView | (O extends { orNumber: true } ? number : never);
+type OperandOf<O, S> = O extends OperandList
+  ? readonly OperandsOf<O['each'], S>[]
+  : StorageView<S> | (O extends { orNumber: true } ? number : never);
 type OptionalNames<O> = { [Name in keyof O]: O[Name] extends { optional: true } ? Name : never }[keyof O];
 
-export type OperandsOf<O> = { readonly [Name in Exclude<keyof O, OptionalNames<O>>]: OperandOf<O[Name]> } & {
-  readonly [Name in OptionalNames<O>]?: OperandOf<O[Name]>;
+export type OperandsOf<O, S = Storage> = {
+  readonly [Name in Exclude<keyof O, OptionalNames<O>>]: OperandOf<O[Name], S>;
+} & {
+  readonly [Name in OptionalNames<O>]?: OperandOf<O[Name], S>;
 };
 
 export interface FamilyDescription<S extends Scalars = Scalars, O extends Operands = Operands> {

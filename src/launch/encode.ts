@@ -1,4 +1,5 @@
-// Turns a launch into numbers and handles, by its family's description. native/addon/submit.cc reads them.
+// Turns a launch into numbers and handles, by its family's description. native/core/launch_reader.cc reads them.
+import { context } from '../context.js';
 import type { Handle } from '../native/binding.js';
 import { formulaNumbers, submission } from '../native/submit.js';
 import type { Scalar, Scalars, StorageView } from './description.js';
@@ -59,7 +60,7 @@ export function writerOf(scalar: Scalar): WriteScalar {
 /** What an operand's first number says. */
 const [absent, number, elements, elementsWithCopies] = [0, 1, 2, 3];
 
-function writeOperand(value: OperandValue, isStrided: boolean): void {
+function writeOperand(value: OperandValue<unknown>, isStrided: boolean): void {
   if (value === undefined) {
     put(absent);
   } else if (typeof value === 'number') {
@@ -76,8 +77,25 @@ function writeOperand(value: OperandValue, isStrided: boolean): void {
   }
 }
 
+function writeLaunch({ family, scalars, operands, roles }: Launch<unknown>): void {
+  submission.begin().put(family.number);
+  family.writeScalars(scalars as never);
+  for (let index = 0; index < operands.length; index++) {
+    const role = roles[index];
+    if (role === undefined) put(operands[index] as number);
+    else writeOperand(operands[index], role.isStrided);
+  }
+}
+
+/** A launch's numbers, which last until the next launch. */
+export function encode(launch: Launch<unknown>): Float64Array {
+  writeLaunch(launch);
+  return submission.written;
+}
+
 /** Runs a launch on its operands' device. Nothing else writes a tensor, but for uploads and collectives. */
-export function submit({ family, scalars, operands, roles }: Launch): void {
+export function submit(launch: Launch): void {
+  const { operands, roles } = launch;
   // Before any number is written, since bringing an evicted storage back launches kernels of its own.
   const handles = new Array<Handle>(operands.length);
   let handleCount = 0;
@@ -87,16 +105,12 @@ export function submit({ family, scalars, operands, roles }: Launch): void {
     handles[handleCount++] = roles[index]?.isWritten ? operand.storage.beginWrite() : operand.storage.handle;
   }
 
-  submission.begin().put(family.number);
-  family.writeScalars(scalars as never);
-  for (let index = 0; index < operands.length; index++) {
-    const role = roles[index];
-    if (role === undefined) put(operands[index] as number);
-    else writeOperand(operands[index], role.isStrided);
-  }
+  writeLaunch(launch);
   submission.submit(handles, handleCount);
 
   for (let index = 0; index < operands.length; index++) {
     if (roles[index]?.isWritten) (operands[index] as StorageView | undefined)?.storage.endWrite();
   }
+  // Last, as whatever had to be launched to get at the operands comes before it.
+  context.recorder?.noteLaunch(launch);
 }

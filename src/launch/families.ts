@@ -1,6 +1,7 @@
 // Every kernel family, described once. The types and the encoder of its launches follow from this, and so do
 // native/core/families.h, with its decoder and the backends' lists: `npm run families` rewrites that file.
 import { family, type OperandsOf, type ScalarsOf } from './description.js';
+import type { Storage } from './storage.js';
 
 const read = { access: 'read' } as const;
 const write = { access: 'write' } as const;
@@ -288,4 +289,4 @@ export const families = {
 
 export type Family = keyof typeof families;
 export type FamilyScalars<F extends Family> = ScalarsOf<(typeof families)[F]['scalars']>;
-export type FamilyOperands<F extends Family> = OperandsOf<(typeof families)[F]['operands']>;
+export type FamilyOperands<F extends Family, S = Storage> = OperandsOf<(typeof families)[F]['operands'], S>;

@@ -1,11 +1,13 @@
 // The one way to run a kernel: op → launch(family, scalars, operands) → observers → submit → backend.
 import { context } from '../context.js';
+import type { Device } from '../native/devices.js';
 import type { Access, FamilyDescription, OperandDescription, Operands, StorageView } from './description.js';
 import { submit, valuesOf, type WriteScalar, writerOf } from './encode.js';
 import { type Family, type FamilyOperands, type FamilyScalars, families } from './families.js';
+import type { Storage } from './storage.js';
 
 /** `undefined` is an optional operand that is absent. */
-export type OperandValue = StorageView | number | undefined;
+export type OperandValue<S = Storage> = StorageView<S> | number | undefined;
 
 export interface Role {
   readonly access: Access;
@@ -15,7 +17,7 @@ export interface Role {
 
 /** A family's description, with what follows from it. */
 export interface KernelFamily {
-  readonly name: string;
+  readonly name: Family;
   readonly number: number;
   readonly description: FamilyDescription;
   readonly writeScalars: WriteScalar;
@@ -23,17 +25,22 @@ export interface KernelFamily {
 }
 
 /** This kernel, on these buffers. Observers may keep `scalars`, so it must hold no tensor, and must never change. */
-export interface Launch {
+export interface Launch<S = Storage> {
   readonly family: KernelFamily;
   readonly scalars: object;
   /** In the order of the description. A list of operands is its length, which has no role, and then its entries. */
-  readonly operands: readonly OperandValue[];
+  readonly operands: readonly OperandValue<S>[];
   readonly roles: readonly (Role | undefined)[];
 }
 
-export interface LaunchObserver {
+/** All that a profile needs of an operand's memory. */
+export interface Located {
+  readonly device: Device;
+}
+
+export interface LaunchObserver<S = Storage> {
   /** Must call `proceed` once, which runs the launch. */
-  observe(launch: Launch, proceed: () => void): void;
+  observe(launch: Launch<S>, proceed: () => void): void;
 }
 
 type Given = Readonly<Record<string, unknown>>;
@@ -74,7 +81,7 @@ const kernelFamilies: Readonly<Record<string, KernelFamily>> = Object.fromEntrie
   Object.entries(families).map(([name, description], number) => [
     name,
     {
-      name,
+      name: name as Family,
       number,
       description,
       writeScalars: writerOf(description.scalars),
@@ -104,6 +111,27 @@ export function launch<F extends Family>(name: F, scalars: FamilyScalars<F>, giv
   const family = kernelFamilies[name] as KernelFamily;
   const { operands, roles } = family.flatten(given);
   run({ family, scalars: scalars as object, operands, roles });
+}
+
+/** A launch as a value, on any kind of memory. */
+export function launchOf<S>(name: Family, scalars: object, given: object): Launch<S> {
+  const family = kernelFamilies[name] as KernelFamily;
+  return { family, scalars, ...family.flatten(given as Given) } as Launch<S>;
+}
+
+/** Undoes `flatten`, with `change` applied to each view. */
+export function operandsByName<S>({ family, operands }: Launch, change: (view: StorageView) => StorageView<S>): object {
+  let next = 0;
+  const take = (description: Operands): object => {
+    const named: Record<string, unknown> = {};
+    for (const [name, operand] of Object.entries(description)) {
+      const value = operands[next++];
+      if ('each' in operand) named[name] = Array.from({ length: value as number }, () => take(operand.each));
+      else if (value !== undefined) named[name] = typeof value === 'object' ? change(value) : value;
+    }
+    return named;
+  };
+  return take(family.description.operands);
 }
 
 /** A tensor seen through other strides, for one launch. */

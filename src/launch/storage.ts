@@ -43,6 +43,12 @@ export class Storage {
   version = 0;
   /** Holds a parameter, so copies made for a kernel are worth keeping. */
   isWeight = false;
+  /** Goes up when a tensor that showed it moves to another storage, or joins the graph. Recordings of it then expire. */
+  generation = 0;
+  /** Whether its buffer may serve the next small tensor. Not if it is a window, or another thread may be using it. */
+  isRecyclable = true;
+  /** For a window, the storage that it is part of. */
+  #whole: Storage | undefined;
   #handle: Handle | undefined;
   #recomputation: Recomputation | undefined;
   #snapshot: Snapshot | undefined;
@@ -62,7 +68,27 @@ export class Storage {
     lastDevice = device;
     const { tapes } = context;
     for (let index = 0; index < tapes.length; index++) tapes[index]?.adopt(storage);
+    context.recorder?.adopt(storage);
     return storage;
+  }
+
+  /** For a native window. It has no reference yet. */
+  static around(device: Device, bytes: number, handle: Handle): Storage {
+    const storage = new Storage(device, bytes, handle);
+    storage.isRecyclable = false;
+    return storage;
+  }
+
+  /** Some of the same memory as a storage of its own, with no reference yet. */
+  window(byteOffset: number, bytes: number): Storage {
+    const part = Storage.around(this.device, bytes, buffers.window(this.handle, byteOffset, bytes));
+    part.#whole = this.retain();
+    return part;
+  }
+
+  /** Equal for two storages whose memory may overlap. */
+  get root(): Storage {
+    return this.#whole?.root ?? this;
   }
 
   /** For reading. If the storage was evicted, this launches the kernels that bring it back. */
@@ -80,14 +106,16 @@ export class Storage {
     if (--this.references > 0) return;
     const handle = this.#handle;
     this.#handle = undefined;
-    if (handle !== undefined && this.isWeight) buffers.free(handle);
+    if (handle !== undefined && (this.isWeight || !this.isRecyclable)) buffers.free(handle);
     else if (handle !== undefined) buffers.recycle(handle, this.device, this.bytes);
     this.#recomputation?.forget(this);
     this.#recomputation = undefined;
+    this.#whole?.release();
   }
 
   /** Allocates now what the next write would, so that a series of writes cannot run out of memory halfway. */
   prepareWrite(): void {
+    this.#whole?.prepareWrite();
     const snapshot = this.#snapshot;
     if (snapshot === undefined) return;
     const copy = this.clone();
@@ -105,13 +133,15 @@ export class Storage {
 
   endWrite(): void {
     this.version++;
+    this.#whole?.endWrite();
   }
 
-  /** The caller has the one reference. No recording sees it. */
+  /** The caller has the one reference. No tape sees it. */
   clone(): Storage {
     const source = this.handle;
     const copy = new Storage(this.device, this.bytes, buffers.allocate(this.device, this.bytes));
     buffers.copy(copy.handle, source);
+    context.recorder?.noteClone(copy, this);
     return copy.retain();
   }
 
@@ -148,6 +178,7 @@ export class Storage {
     this.#handle = recomputed.handle;
     this.#recomputation = undefined;
     recomputed.#handle = undefined;
+    context.recorder?.noteRestore(this, recomputed);
   }
 
   /** The cached copy of that name, with no reference yet. Writes drop copies, and so does a device that runs short. */
@@ -162,11 +193,15 @@ export class Storage {
   }
 
   upload(source: HostArray, byteOffset = 0): void {
-    if (source.length > 0) this.#writeFromOutside((handle) => buffers.upload(source, handle, byteOffset));
+    if (source.length === 0) return;
+    this.#writeFromOutside((handle) => buffers.upload(source, handle, byteOffset));
+    context.recorder?.noteUpload(this, source, byteOffset);
   }
 
   download(target: HostArray, byteOffset = 0): void {
-    if (target.length > 0) buffers.download(target, this.handle, byteOffset);
+    if (target.length === 0) return;
+    context.recorder?.refuseRead();
+    buffers.download(target, this.handle, byteOffset);
   }
 
   /** The bytes as they are now, without waiting for the device. */
@@ -179,7 +214,7 @@ export class Storage {
     return this.#writeFromOutside((handle) => startCollective(collective, { ...data, handle }));
   }
 
-  /** No launch can repeat a write from the host or another rank, so recordings must keep its result as an input. */
+  /** No launch can repeat a write from the host or another rank, so tapes must keep its result as an input. */
   #writeFromOutside<T>(write: (handle: Handle) => T): T {
     const handle = this.beginWrite();
     for (const tape of context.tapes) tape.disown(this);

@@ -52,6 +52,7 @@ interface Addon {
   threads(): number;
   setThreads(count: number): void;
   allocate(device: number, bytes: number): Handle;
+  window(whole: Handle, byteOffset: number, bytes: number): Handle;
   free(handle: Handle): void;
   findCopy(source: Handle, key: readonly number[]): Handle | undefined;
   keepCopy(source: Handle, key: readonly number[], copy: Handle): void;
@@ -59,6 +60,20 @@ interface Addon {
   upload(source: HostArray, target: Handle, byteOffset: number): void;
   download(target: HostArray, source: Handle, byteOffset: number): void;
   downloadAsync(bytes: number, source: Handle, byteOffset: number): Promise<ArrayBuffer>;
+  addProgram(device: number, program: number, description: Float64Array): void;
+  removeProgram(device: number, program: number): void;
+  bindSlot(device: number, program: number, slot: number, buffer: Handle | undefined, byteOffset: number): void;
+  copyIntoSlot(device: number, program: number, slot: number, source: Handle, byteOffset: number): void;
+  copyFromSlot(device: number, program: number, slot: number, target: Handle, byteOffset: number): void;
+  slotWindow(device: number, program: number, slot: number): Handle;
+  beginReplay(device: number, program: number, inBackground: boolean): void;
+  endReplay(device: number): void;
+  runLaunches(device: number, program: number, first: number, end: number, only: number): void;
+  lastDispatched(device: number, program: number): number;
+  startInBackground(device: number, program: number): () => Promise<void>;
+  reapBackground(): void;
+  releaseArenas(): void;
+  takeWarnings(): string[] | undefined;
   memoryStats(device: number): MemoryStats;
   resetPeakMemory(device: number): void;
   setMemoryLimit(device: number, bytes: number): void;

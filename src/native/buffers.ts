@@ -29,6 +29,9 @@ export function recycle(handle: Handle, device: Device, bytes: number): void {
   spares.push({ device, bytes, handle });
 }
 
+/** Part of a buffer, which it keeps alive. */
+export const window = (whole: Handle, offset: number, bytes: number): Handle => addon.window(whole, offset, bytes);
+
 export const free = (handle: Handle): void => addon.free(handle);
 
 export function freeSpares(): void {

@@ -47,6 +47,11 @@ class Submission {
     for (let index = 0; index < values.length; index++) numbers[at + 1 + index] = values[index] as number;
   }
 
+  /** The numbers since `begin`, until the next. */
+  get written(): Float64Array {
+    return this.#numbers.subarray(headerLength, this.#length);
+  }
+
   /** Takes the first `count` of `handles`. */
   submit(handles: Handle[], count: number): void {
     this.#numbers[0] = this.#length - 1;

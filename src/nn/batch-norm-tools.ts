@@ -1,4 +1,4 @@
-import { noGrad } from '../autograd/mode.js';
+import { within } from '../context.js';
 import { reshapeNoGrad } from '../core/arrange.js';
 import { checkFunction, checkSameDevice, runSynchronous } from '../core/checks.js';
 import { describe, fail, named } from '../core/errors.js';
@@ -88,7 +88,9 @@ export function updateBatchNorm<Batch>(model: Module, batches: Iterable<Batch>, 
   });
   try {
     model.train();
-    for (const batch of batches) scope(() => void noGrad(() => runSynchronous('updateBatchNorm', () => run(batch))));
+    within({ recordsGradients: false, allowsReplay: false }, () => {
+      for (const batch of batches) scope(() => void runSynchronous('updateBatchNorm', () => run(batch)));
+    });
   } catch (error) {
     for (const [tensor, backup] of backups) assign(tensor, backup);
     setRandomState(random);

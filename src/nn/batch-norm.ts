@@ -1,5 +1,6 @@
 import { checkBoolean, checkFloat, checkInteger, checkNumber, checkOptions } from '../core/checks.js';
 import { fail, formatShape, named } from '../core/errors.js';
+import { Setting } from '../core/host-state.js';
 import { mapInto } from '../core/map.js';
 import { operation } from '../core/scope.js';
 import type { Tensor } from '../core/tensor.js';
@@ -43,8 +44,7 @@ export abstract class BatchNorm extends Module {
   frozen = false;
   /** @internal Set when the statistics span the ranks' batches. */
   gatherRanks: GatherRanks | undefined;
-  /** @internal How often `forward` has moved the running statistics, known without asking the device. */
-  updates = 0;
+  readonly #hasMoved = { runningMean: new Setting(false), runningVar: new Setting(false) };
   readonly #name: string;
 
   protected constructor(name: 'BatchNorm1d' | 'BatchNorm2d', channels: number, options?: BatchNormLayerOptions) {
@@ -93,6 +93,11 @@ export abstract class BatchNorm extends Module {
     });
   }
 
+  /** @internal Whether `forward` has moved a running statistic since the ranks last averaged it. */
+  hasMoved(statistic: 'runningMean' | 'runningVar'): Setting<boolean> {
+    return this.#hasMoved[statistic];
+  }
+
   /** @internal */
   override fields(): [string, unknown][] {
     return super.fields().map(([key, value]) => [Object.hasOwn(stateKeys, key) ? (stateKeys[key] ?? key) : key, value]);
@@ -114,7 +119,8 @@ export abstract class BatchNorm extends Module {
 
   #counted(output: Tensor): Tensor {
     if (!this.#learns) return output;
-    this.updates++;
+    this.#hasMoved.runningMean.value = true;
+    this.#hasMoved.runningVar.value = true;
     mapInto(this.numBatchesTracked, 'add', [this.numBatchesTracked, 1]);
     return output;
   }

@@ -1,5 +1,7 @@
 // Stands between a call of a module's `forward` and the method, so that plain calls reach hooks, scopes and profiles.
 import { context, within } from '../context.js';
+import { FieldWatch } from '../core/field-watch.js';
+import type { StateWatch } from '../core/host-state.js';
 import { type CallWatcher, noteNewModule } from '../core/owners.js';
 import { noteOwner } from '../core/scope.js';
 
@@ -15,7 +17,8 @@ export function asCallOf<T>(module: object, body: () => T): T {
 
 export class ForwardInterceptor implements CallWatcher {
   readonly #module: object;
-  readonly #wrappers: ForwardWrapper[] = [];
+  /** Replaced on each change. */
+  #wrappers: readonly ForwardWrapper[] = [];
   #dispatcher: Forward | undefined;
   #hasOwnForward = false;
 
@@ -27,6 +30,7 @@ export class ForwardInterceptor implements CallWatcher {
 
   /** Whether something needs `forward` itself to be called, so that no fused kernel may stand in for it. */
   get isWatched(): boolean {
+    this.noteUse();
     return (
       this.#wrappers.length > 0 || this.#hasOwnForward || Reflect.get(this.#module, 'forward') !== this.#dispatcher
     );
@@ -35,9 +39,28 @@ export class ForwardInterceptor implements CallWatcher {
   /** A later wrapper goes outside the earlier ones. Returns a function that removes it. */
   wrap(wrapper: ForwardWrapper): () => void {
     this.install();
-    this.#wrappers.push(wrapper);
+    this.noteUse();
+    this.#wrappers = [...this.#wrappers, wrapper];
     return () => {
-      if (this.#wrappers.includes(wrapper)) this.#wrappers.splice(this.#wrappers.indexOf(wrapper), 1);
+      const position = this.#wrappers.indexOf(wrapper);
+      if (position >= 0) this.#wrappers = this.#wrappers.toSpliced(position, 1);
+    };
+  }
+
+  /** Ties a recording that is under way to the module's fields and hooks. */
+  noteUse(): void {
+    context.recorder?.watch(this, () => this.#watch());
+  }
+
+  #watch(): StateWatch {
+    const module = this.#module as { forward?: unknown };
+    const [fields, wrappers, { forward }] = [new FieldWatch(module), this.#wrappers, module];
+    const hasSameWrappers = (): boolean =>
+      this.#wrappers === wrappers ||
+      (this.#wrappers.length === wrappers.length && wrappers.every((each, index) => each === this.#wrappers[index]));
+    return {
+      check: () => (module.forward === forward && hasSameWrappers() ? fields.check() : 'differs'),
+      close: () => fields.close(),
     };
   }
 
@@ -49,6 +72,7 @@ export class ForwardInterceptor implements CallWatcher {
     const own = Object.hasOwn(module, 'forward') ? (current as Forward) : undefined;
     this.#hasOwnForward = own !== undefined;
     this.#dispatcher = (...inputs) => {
+      this.noteUse();
       const method = own ?? (Object.getPrototypeOf(module).forward as Forward);
       let proceed = (given: unknown[]): unknown => method.apply(module, given);
       for (const wrapper of this.#wrappers) {

@@ -4,6 +4,7 @@ import { checkBoolean, checkChoice, checkFunction, checkTensor } from '../core/c
 import { type Device, resolveDevice } from '../core/device.js';
 import { type FloatType, floatTypes, isFloat } from '../core/dtype.js';
 import { describe, fail, named } from '../core/errors.js';
+import { Setting } from '../core/host-state.js';
 import { noteOwner, operation } from '../core/scope.js';
 import { type AnyTensor, Tensor, view } from '../core/tensor.js';
 import { namesDevice } from '../ops/convert.js';
@@ -20,14 +21,23 @@ const isModule = (value: object): value is Module => value instanceof Module;
  * and Maps, but not in `#private` ones.
  */
 export class Module {
-  /** Set by `train` and `eval`. */
-  training = true;
+  readonly #training = new Setting(true);
   readonly #interceptor = new ForwardInterceptor(this);
   #path = '';
   #staysFloat32 = false;
 
   constructor() {
     noteOwner(this);
+  }
+
+  /** Set by `train` and `eval`. */
+  get training(): boolean {
+    this.#interceptor.noteUse();
+    return this.#training.value;
+  }
+
+  set training(mode: boolean) {
+    this.#training.value = mode;
   }
 
   /** Each parameter once. */

@@ -77,7 +77,7 @@ export function assign<D extends DType>(x: Tensor<D>, source: AnyTensor | number
       fail('SHAPE', `shape ${formatShape(source.shape)} does not broadcast to ${formatShape(x.shape)}`);
     }
     const apart = (from: AnyTensor) =>
-      from.storage === x.storage ? map('copy', from.dtype, [from]) : transferred(from, x.device);
+      from.storage.root === x.storage.root ? map('copy', from.dtype, [from]) : transferred(from, x.device);
     copyInto(x, typeof source === 'number' ? source : apart(source));
     noteOverwrite(x, source);
     return x;

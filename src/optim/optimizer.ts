@@ -1,5 +1,6 @@
 import { Output } from '../autograd/graph.js';
 import { leafOf } from '../autograd/leaf.js';
+import { context } from '../context.js';
 import { transferred } from '../core/arrange.js';
 import {
   checkArray,
@@ -12,6 +13,7 @@ import {
 } from '../core/checks.js';
 import { describe, fail, named } from '../core/errors.js';
 import { type UpdateRule, update } from '../core/gradient-kernels.js';
+import { refuseInRecording, type StateWatch, variable } from '../core/host-state.js';
 import { at } from '../core/layout.js';
 import { operation } from '../core/scope.js';
 import type { Tensor } from '../core/tensor.js';
@@ -83,11 +85,17 @@ export abstract class Optimizer {
 
   /** The learning rate. Setting it keeps the ratio of each group's rate to this one. */
   get lr(): number {
-    return this.rates.lr;
+    const { lr } = this.rates;
+    // The caller may build it into a launch.
+    context.recorder?.watch(this.rates, () => ({ check: () => (this.rates.lr === lr ? 'holds' : 'differs') }));
+    return lr;
   }
 
   set lr(value: number) {
-    this.rates = named(this.#algorithm.name, () => this.rates.withLr(value));
+    named(this.#algorithm.name, () => {
+      refuseInRecording('set the learning rate', 'set it between calls');
+      this.rates = this.rates.withLr(value);
+    });
   }
 
   /** Updates each parameter that has a gradient. Nothing changes when it throws. */
@@ -119,6 +127,7 @@ export abstract class Optimizer {
   loadStateDict(state: OptimizerState): void {
     const { name, defaults, toRule } = this.#algorithm;
     operation(`${name}.loadStateDict`, () => {
+      refuseInRecording("load an optimizer's state", 'load it between calls');
       checkRecord(state, 'the state');
       if (state.kind !== name) fail('ARGUMENT', `expected the state of ${name}, got that of ${describe(state.kind)}`);
       checkArray(state.groups, "the state's groups");
@@ -165,7 +174,7 @@ export abstract class Optimizer {
    */
   stageStep(firstOverflow: Tensor<'int32'> | undefined): () => void {
     for (const parameter of this.parameters()) checkTensor(parameter, 'a parameter');
-    const rates = this.rates.current.groups;
+    context.recorder?.watch(this, () => this.#watchGroups());
     const launches = this.#groups.flatMap(({ rule, states }, index) => {
       const moments = rule.kind !== 'sgd' ? 2 : rule.momentum ? 1 : 0;
       const active = states.filter(({ parameter }) => parameter.numel > 0 && gradientOf(parameter));
@@ -173,7 +182,8 @@ export abstract class Optimizer {
         groupByDevice(active, (state) => state.parameter),
         ([device, members]) => ({
           device,
-          rule: { ...rule, lr: at(rates, index) },
+          rule,
+          rate: variable('float32', device, this.#rateOf(index)),
           members,
           tensors: members.map((state) => state.stageUpdate(gradientOf(state.parameter) as Tensor, moments)),
           flag: firstOverflow && transferred(firstOverflow, device),
@@ -181,13 +191,22 @@ export abstract class Optimizer {
       );
     });
     return () => {
-      for (const { rule, tensors, flag } of inLaunchOrder(launches)) {
-        update(rule, tensors, flag);
+      for (const { rule, rate, tensors, flag } of inLaunchOrder(launches)) {
+        update(rule, rate, tensors, flag);
         for (const staged of tensors) staged.finish();
       }
       // Only now, as parameters that share a buffer would take each other's updates for overwrites.
       for (const { members } of launches) for (const state of members) state.noteMatch();
     };
+  }
+
+  #watchGroups(): StateWatch {
+    const groups = this.#groups;
+    return { check: () => (this.#groups === groups ? 'holds' : 'expired') };
+  }
+
+  #rateOf(group: number): () => number {
+    return () => at(this.rates.current.groups, group);
   }
 
   #merge(base: Record<string, unknown>, options: object | undefined): Record<string, unknown> {

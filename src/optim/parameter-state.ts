@@ -1,8 +1,10 @@
 import { leafOf } from '../autograd/leaf.js';
+import { context } from '../context.js';
 import { arranged, cast, isAligned, transferred } from '../core/arrange.js';
 import { checkRecord, checkShapeOf, checkTensor } from '../core/checks.js';
 import { type DType, isHalf } from '../core/dtype.js';
 import type { UpdateTensor } from '../core/gradient-kernels.js';
+import type { StateWatch } from '../core/host-state.js';
 import { copyInto, filled, map, mapInto, scalar } from '../core/map.js';
 import { operation } from '../core/scope.js';
 import { type AnyTensor, type Tensor, view } from '../core/tensor.js';
@@ -43,6 +45,7 @@ export class ParameterState {
   /** With `moments` of the two moment slots in use. New state stays in the current scope until `finish`. */
   stageUpdate(gradient: Tensor, moments: number): StagedUpdate {
     const { parameter } = this;
+    context.recorder?.watch(this, () => this.#watch());
     parameter.storage.prepareWrite();
     const zeros = (): Tensor => filled(parameter.layout.compacted(), 'float32', parameter.device, 0);
     const master = this.#needsMaster ? this.#refreshedMaster() : undefined;
@@ -67,6 +70,7 @@ export class ParameterState {
   }
 
   save(): SavedParameterState {
+    context.recorder?.watch(this, () => this.#watch());
     if (this.#tensors.master && this.#matched !== 'loaded' && this.#needsMaster) this.#refreshedMaster();
     // In a fixed order, so that equal states give equal files.
     const filledSlots = slots.filter((slot) => this.#tensors[slot] !== undefined);
@@ -103,6 +107,34 @@ export class ParameterState {
     };
   }
 
+  get #match(): 'current' | 'overwritten' | 'unknown' {
+    const matched = this.#matched;
+    if (typeof matched === 'object' && matched.version !== matched.storage.version) return 'overwritten';
+    return typeof matched === 'object' && matched.storage === this.parameter.storage ? 'current' : 'unknown';
+  }
+
+  #watch(): StateWatch {
+    const { steps, first, second, master } = this.#tensors;
+    const [{ storage }, matched] = [this.parameter, this.#matched];
+    // If the call itself has overwritten the parameter, so will each replay, whatever came before.
+    const match = master === undefined || context.recorder?.hasWritten(storage) ? undefined : this.#match;
+    return {
+      check: () => {
+        const now = this.#tensors;
+        const isSame = now.steps === steps && now.first === first && now.second === second && now.master === master;
+        if (!isSame || this.parameter.isDisposed) return 'expired';
+        return match === undefined || this.#match === match ? 'holds' : 'differs';
+      },
+      close: () => {
+        if (this.#matched === matched) return undefined;
+        const lag = this.#match === 'current' ? 0 : 1;
+        return () => {
+          this.#matched = { storage, version: storage.version - lag };
+        };
+      },
+    };
+  }
+
   get #kernelCanWrite(): boolean {
     return this.parameter.layout.isDense && isAligned(this.parameter);
   }
@@ -134,10 +166,10 @@ export class ParameterState {
     const { parameter } = this;
     const master = this.#conformed('master');
     if (master === undefined) return map('copy', 'float32', [parameter]);
-    const matched = this.#matched;
-    if (typeof matched === 'object' && matched.version !== matched.storage.version) {
+    const match = this.#match;
+    if (match === 'overwritten') {
       copyInto(master, parameter);
-    } else if (typeof matched !== 'object' || matched.storage !== parameter.storage) {
+    } else if (match === 'unknown') {
       // After a load or a module's `to`, the parameter may or may not have new values: keep those that round to it.
       operation('master copy', () => {
         const agrees = map('eq', 'bool', [cast(master, parameter.dtype), parameter]);

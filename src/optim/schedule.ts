@@ -1,5 +1,6 @@
 import { checkInteger, checkNumber, checkRecord } from '../core/checks.js';
 import { named } from '../core/errors.js';
+import { refuseInRecording } from '../core/host-state.js';
 import { logChange } from '../core/undo-log.js';
 import { checkOptimizer, type Optimizer } from './optimizer.js';
 import { checkGroupRates, lowestRates, mapRates, type RateSetting, type Rates, ratesAt } from './rates.js';
@@ -50,6 +51,7 @@ export abstract class Schedule {
 
   /** Call it after each optimizer step, or after each epoch if the schedule counts those. */
   step(): void {
+    named(`${this.#name}.step`, () => refuseInRecording('step a schedule', 'step it between calls'));
     const state = { ...this.#state, steps: this.#state.steps + 1 };
     const left = named(`${this.#name}.step`, () => this.#optimizer.rates.withRates(this.#ratesFor(state)));
     this.#state = state;

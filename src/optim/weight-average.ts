@@ -1,8 +1,11 @@
+import { context } from '../context.js';
 import { transferred } from '../core/arrange.js';
 import { checkInteger, checkNumber, checkOptions, checkRecord, checkShapeOf, checkTensor } from '../core/checks.js';
+import type { Device } from '../core/device.js';
 import { isFloat } from '../core/dtype.js';
 import { fail, named } from '../core/errors.js';
-import { copyInto, map, mapInto } from '../core/map.js';
+import { effect, type StateWatch, variable } from '../core/host-state.js';
+import { copyInto, type MapInput, map, mapInto } from '../core/map.js';
 import { operation } from '../core/scope.js';
 import { type AnyTensor, view } from '../core/tensor.js';
 import { logChange } from '../core/undo-log.js';
@@ -51,14 +54,26 @@ export class WeightAverage {
         average.storage.prepareWrite();
         return [average, current] as const;
       });
-      const share = this.#decay === undefined ? 1 / (this.#updates + 1) : 1 - this.#decay;
+      context.recorder?.watch(this, () => this.#watchFirstUpdate());
+      const share = this.#share();
+      const shares = new Map<Device, MapInput>();
       for (const [average, current] of pairs) {
+        const { device } = average;
+        if (!shares.has(device)) shares.set(device, variable('float32', device, this.#share));
         // The ends are apart, since an infinity times a share of 0 would be NaN.
         if (this.#updates === 0 || share === 1 || !isFloat(average.dtype)) copyInto(average, current);
-        else if (share > 0) mapInto(average, 'lerp', [average, current, share]);
+        else if (share > 0) mapInto(average, 'lerp', [average, current, shares.get(device) as MapInput]);
       }
-      this.#updates++;
+      effect('an update of the average', this.#count);
     });
+  }
+
+  readonly #share = (): number => (this.#decay === undefined ? 1 / (this.#updates + 1) : 1 - this.#decay);
+  readonly #count = (): void => void this.#updates++;
+
+  #watchFirstUpdate(): StateWatch {
+    const isFirst = this.#updates === 0;
+    return { check: () => ((this.#updates === 0) === isFirst ? 'holds' : 'expired') };
   }
 
   /** Overwrites a model of the same structure, by default the averaged one. */

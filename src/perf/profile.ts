@@ -4,7 +4,7 @@ import { dtypes, sizeOf } from '../core/dtype.js';
 import { fail, named } from '../core/errors.js';
 import { installNewWatchers } from '../core/owners.js';
 import type { StorageView } from '../launch/description.js';
-import type { Launch, LaunchObserver } from '../launch/launch.js';
+import type { Launch, LaunchObserver, Located } from '../launch/launch.js';
 import type { KernelSpan } from '../native/binding.js';
 import { type Device, deviceInfo, profiledKernels, startProfile, stopProfile } from '../native/devices.js';
 import type { Module } from '../nn/module.js';
@@ -24,12 +24,17 @@ interface Entry {
 }
 
 /** A broadcast element counts once. */
-function distinctBytes({ layout: { shape, strides }, dtypeCode }: StorageView): number {
+function distinctBytes({ layout: { shape, strides }, dtypeCode }: StorageView<Located>): number {
   const count = shape.reduce((product, size, dim) => (strides[dim] === 0 ? product : product * size), 1);
   return count * sizeOf(dtypes[dtypeCode] ?? 'uint8');
 }
 
-function costOf({ family, scalars, operands, roles }: Launch): Pick<Entry, 'device' | 'shapes' | 'bytes' | 'flops'> {
+function costOf({
+  family,
+  scalars,
+  operands,
+  roles,
+}: Launch<Located>): Pick<Entry, 'device' | 'shapes' | 'bytes' | 'flops'> {
   const shapes: number[][] = [];
   let [device, bytes, largest] = ['cpu' as Device, 0, 0];
   for (const [index, operand] of operands.entries()) {
@@ -43,10 +48,10 @@ function costOf({ family, scalars, operands, roles }: Launch): Pick<Entry, 'devi
   return { device, shapes, bytes, flops: family.description.flops?.(scalars as never) ?? largest };
 }
 
-class Profiler implements LaunchObserver {
+class Profiler implements LaunchObserver<Located> {
   readonly entries: Entry[] = [];
 
-  observe(launch: Launch, proceed: () => void): void {
+  observe(launch: Launch<Located>, proceed: () => void): void {
     const [before, entriesBefore] = [profiledKernels(), this.entries.length];
     proceed();
     // A launch may first have to recompute an operand, and those kernels have entries of their own.

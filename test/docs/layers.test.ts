@@ -21,7 +21,7 @@ const VALUE_IMPORT = /^(?:import|export) (?!type )(?:[^;']* from )?'(\.[^']*)'/g
 const resolved = ({ file, target }) => join(dirname(file), target).replace(/\.js$/, '.ts');
 
 test('src imports only downwards', () => {
-  const order = 'cli index perf io dist amp optim nn ops autograd core launch context native'.split(' ');
+  const order = 'cli index perf compile io dist amp optim nn ops autograd core launch context native'.split(' ');
   const level = (path: string) => order.indexOf(topFolder(path).replace(/\.ts$/, ''));
   // The context names the types of its fields, wherever they are declared.
   const imports = [

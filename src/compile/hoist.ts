@@ -1,0 +1,71 @@
+// Takes out the steps that need not run in every call.
+import { Dataflow } from './dataflow.js';
+import { peakBytes } from './plan-memory.js';
+import { type Slot, type Step, usesOf } from './steps.js';
+
+export interface Hoisted {
+  readonly hoisted: Step[];
+  readonly rest: Step[];
+}
+
+/**
+ * The largest set of `isCandidate` steps that can all run before the others. A slot is written by only one of the two
+ * sets, and the rest must see its final contents.
+ */
+function hoist(
+  steps: readonly Step[],
+  isCandidate: (step: Step) => boolean,
+  isFixed: (slot: Slot) => boolean,
+  mayKeep: (slot: Slot, writer: Step) => boolean,
+): Hoisted {
+  const flow = new Dataflow(steps);
+  const stays = new Set<number>();
+  const isReady = (slot: Slot): boolean => (flow.writersOf(slot).size > 0 ? slot.kind === 'temporary' : isFixed(slot));
+  steps.forEach((step, position) => {
+    if (!isCandidate(step) || !usesOf(step).all.every(isReady)) stays.add(position);
+  });
+  const staying = new Set<Slot>();
+  const keepInPlace = (slot: Slot): void => {
+    if (staying.has(slot)) return;
+    staying.add(slot);
+    for (const user of [...flow.writersOf(slot), ...flow.readersOf(slot)]) stays.add(user);
+  };
+  // The set grows as it is walked.
+  for (const position of stays) {
+    const { reads, writes } = usesOf(steps[position] as Step);
+    writes.forEach(keepInPlace);
+    for (const slot of reads) {
+      if (staying.has(slot) || flow.writersOf(slot).size === 0) continue;
+      const last = flow.lastWriter(slot, Infinity);
+      if (last > position || !mayKeep(slot, steps[last] as Step)) keepInPlace(slot);
+    }
+  }
+  return {
+    hoisted: steps.filter((_, position) => !stays.has(position)),
+    rest: steps.filter((_, position) => stays.has(position)),
+  };
+}
+
+/** A constant holds its memory all through the step, so a large one is better made again. */
+const [alwaysKeptBytes, largestShareOfPeak] = [2 ** 16, 1 / 64];
+
+/** The steps that depend on no tensor from outside, such as those that make anchors. They run once. */
+export function hoistConstants(steps: readonly Step[]): Hoisted {
+  const mostBytes = Math.max(alwaysKeptBytes, peakBytes(steps) * largestShareOfPeak);
+  return hoist(
+    steps,
+    (step) => step.family !== 'host' || step.isConstant,
+    () => false,
+    (slot, writer) => slot.bytes <= mostBytes || writer.family === 'host',
+  );
+}
+
+/** The casts of weights that no step writes, and fixed norms' statistics. They run when the weights have changed. */
+export function hoistWeightCopies(steps: readonly Step[]): Hoisted {
+  return hoist(
+    steps,
+    (step) => step.family !== 'host' && usesOf(step).writes.some((slot) => slot.isWeightCopy),
+    (slot) => slot.kind === 'outside',
+    () => true,
+  );
+}
