@@ -19,16 +19,21 @@ interface Detector {
   build(): AnchorDetector;
 }
 
-const DETECTORS: readonly Detector[] = [
-  { name: 'RetinaNet', kind: 'retinanet', batch: 4, side: 800, build: () => new RetinaNet(RESNET50_FPN, COCO_CLASSES) },
-  {
-    name: 'EfficientDet-D0',
-    kind: 'efficientdet',
-    batch: 16,
-    side: 512,
-    build: () => new EfficientDet(compoundScaling(0), COCO_CLASSES),
-  },
-];
+const RETINANET: Detector = {
+  name: 'RetinaNet',
+  kind: 'retinanet',
+  batch: 4,
+  side: 800,
+  build: () => new RetinaNet(RESNET50_FPN, COCO_CLASSES),
+};
+
+export const EFFICIENTDET: Detector = {
+  name: 'EfficientDet-D0',
+  kind: 'efficientdet',
+  batch: 16,
+  side: 512,
+  build: () => new EfficientDet(compoundScaling(0), COCO_CLASSES),
+};
 
 /** Boxes down the diagonal, from a tenth of the image's side to half of it. */
 function objectsOf(image: number, side: number): LabelledBox[] {
@@ -39,6 +44,30 @@ function objectsOf(image: number, side: number): LabelledBox[] {
 }
 
 /** The examples' step, which is AdamW on clipped gradients, on a batch that is already on the device. */
+export function detectorStep({ build, batch, side }: Detector, dtype: hc.FloatType): () => hc.Tensor {
+  const model = build().train();
+  const parameters = model.parameters().filter(({ requiresGrad }) => requiresGrad);
+  const optimizer = new hc.optim.AdamW(parameters, { lr: RECIPE.lr });
+  const scaler = dtype === 'float16' ? new hc.amp.GradScaler({ initScale: RECIPE.initScale }) : undefined;
+  const images = randomImages(batch, 3, side, side, dtype);
+  const samples = Array.from({ length: batch }, (_, image) => ({ objects: objectsOf(image, side) }));
+  const lossOf = () => {
+    const { classification, regression } = model.losses(model.forward(images), samples);
+    return classification.add(regression);
+  };
+  return () => {
+    optimizer.zeroGrad();
+    const loss = hc.scope(() => hc.amp.autocast(dtype !== 'float32' && dtype, lossOf));
+    (scaler?.scale(loss) ?? loss).backward();
+    scaler?.unscale(optimizer);
+    hc.optim.clipGradNorm(parameters, RECIPE.largestNorm);
+    if (scaler) scaler.step(optimizer);
+    else optimizer.step();
+    scaler?.update();
+    return loss;
+  };
+}
+
 function detectorWorkload(setting: Setting, detector: Detector): Workload {
   const { batch, side } = setting.scaledDown ? SCALED_DOWN : detector;
   const objects = Array.from({ length: batch }, (_, image) => objectsOf(image, side));
@@ -51,30 +80,11 @@ function detectorWorkload(setting: Setting, detector: Detector): Workload {
     isNetwork: true,
     peer: () => ({ kind: detector.kind, dtype, side, classes: COCO_CLASSES, objects, ...RECIPE }),
     prepare() {
-      const model = detector.build().train();
-      const parameters = model.parameters().filter(({ requiresGrad }) => requiresGrad);
-      const optimizer = new hc.optim.AdamW(parameters, { lr: RECIPE.lr });
-      const scaler = new hc.amp.GradScaler({ initScale: RECIPE.initScale });
-      const images = randomImages(batch, 3, side, side, dtype);
-      const samples = objects.map((ofImage) => ({ objects: ofImage }));
-      const lossOf = () => {
-        const { classification, regression } = model.losses(model.forward(images), samples);
-        return classification.add(regression);
-      };
-      const run = () => {
-        optimizer.zeroGrad();
-        const loss = hc.scope(() => hc.amp.autocast(dtype, lossOf));
-        scaler.scale(loss).backward();
-        scaler.unscale(optimizer);
-        hc.optim.clipGradNorm(parameters, RECIPE.largestNorm);
-        scaler.step(optimizer);
-        scaler.update();
-        return loss;
-      };
+      const run = detectorStep({ ...detector, batch, side }, dtype);
       return { run, check: () => checkFallingLoss(run) };
     },
   };
 }
 
 export const detectorWorkloads = (setting: Setting): Workload[] =>
-  DETECTORS.map((detector) => detectorWorkload(setting, detector));
+  [RETINANET, EFFICIENTDET].map((detector) => detectorWorkload(setting, detector));
