@@ -9,6 +9,7 @@ const ENTRIES = [
   'cli/main',
   'cli/reference-process',
   'cli/timing',
+  'compile/passes',
   'launch/families',
   'launch/launch',
   'native/binding',

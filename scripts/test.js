@@ -17,6 +17,7 @@ const KERNEL_FOLDERS = ['ops', 'cases'];
 const DEVICE_FOLDERS = [
   ...KERNEL_FOLDERS,
   'autograd',
+  'compile',
   'nn',
   'optim',
   'amp',
