@@ -18,6 +18,7 @@ const SECTIONS = /** @type {const} */ ([
   ['amp', /^amp\//],
   ['io', /^io\//],
   ['dist', /^dist\//],
+  ['Compiling', /^compile\//],
   ['Profiling and tuning', /^perf\//],
   ['Testing', /^core\/assert-close/],
   ['Devices, memory and errors', /^(core|native)\//],

@@ -53,8 +53,8 @@ class Comparison {
 /** Says what the second did that the first did not, naming the op where there is one. */
 export function findDisagreement(first: Trace, second: Trace): string | undefined {
   const comparison = new Comparison();
-  for (let index = 0; index < Math.max(first.steps.length, second.steps.length); index++) {
-    const [a, b] = [first.steps[index], second.steps[index]];
+  for (let index = 0; index < Math.max(first.allSteps.length, second.allSteps.length); index++) {
+    const [a, b] = [first.allSteps[index], second.allSteps[index]];
     const difference = a && b ? comparison.ofSteps(a, b) : 'ran in only one of them';
     if (difference !== undefined) return `${nameOf(b ?? (a as Step))} ${difference}`;
   }

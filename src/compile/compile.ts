@@ -175,10 +175,10 @@ class CompiledFunction {
 /** The last `async` call, of any compiled function. It never rejects. */
 let lastCall: Promise<unknown> = Promise.resolve();
 
-/** Resolves when the device has done the work so far, and the event loop has turned. */
-function finishedWith(result: unknown): Promise<unknown> {
+/** Resolves when a GPU has done the work so far. */
+function finishedWith(result: unknown): Promise<unknown> | undefined {
   const onGpu = [...tensorsIn(result)].find((tensor: AnyTensor) => tensor.device !== 'cpu' && tensor.numel > 0);
-  return onGpu?.storage.downloadAsync(0, 1) ?? nextTurn();
+  return onGpu?.storage.downloadAsync(0, 1);
 }
 
 function callAsync(compiled: CompiledFunction, inputs: unknown[]): Promise<unknown> {
@@ -188,7 +188,8 @@ function callAsync(compiled: CompiledFunction, inputs: unknown[]): Promise<unkno
     const queued = finished ? undefined : finishedWith(result);
     // Its failure is reported in its turn.
     queued?.catch(() => {});
-    wait = () => (finished?.() ?? (queued as Promise<unknown>)).then(() => result);
+    // A call that is over at once must still let timers and sockets have their turn.
+    wait = () => Promise.all([finished?.() ?? queued, nextTurn()]).then(() => result);
   } catch (error) {
     wait = () => Promise.reject(error);
   }

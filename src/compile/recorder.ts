@@ -176,7 +176,7 @@ export class Recorder {
       readers.has(context.op ?? '')
         ? 'a compiled function cannot read a tensor, as a replay would not; return the tensor, and read it after the call'
         : 'a compiled function cannot run an op that reads a tensor, as for a size that depends on the data; run it ' +
-            'after the call, or keep the size fixed, with where(), topk() or batchedNms()',
+            'after the call, or keep the size fixed, with where(), topk() or nmsPadded()',
     );
   }
 

@@ -14,6 +14,8 @@ import { type Slot, type Step, usesOf } from './steps.js';
 
 /** One recorded call. */
 export class Trace {
+  /** Also those whose results nothing reads, as the function may have left one in a variable for its next call. */
+  readonly allSteps: readonly Step[];
   readonly steps: readonly Step[];
   readonly effects: readonly Effect[];
   /** What each replay does to watched state, after its launches. */
@@ -38,6 +40,7 @@ export class Trace {
     }
     for (const [leaf, record] of recorder.leaves.records) record.close(leaf, recorder);
     this.results = new ResultTemplate(result, recorder);
+    this.allSteps = recorder.steps;
     this.steps = prune(recorder.steps);
     this.effects = recorder.effects;
     this.variables = recorder.variables;

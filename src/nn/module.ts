@@ -21,6 +21,8 @@ const isModule = (value: object): value is Module => value instanceof Module;
  * and Maps, but not in `#private` ones.
  */
 export class Module {
+  /** Set by `train` and `eval`. */
+  declare training: boolean;
   readonly #training = new Setting(true);
   readonly #interceptor = new ForwardInterceptor(this);
   #path = '';
@@ -30,14 +32,18 @@ export class Module {
     noteOwner(this);
   }
 
-  /** Set by `train` and `eval`. */
-  get training(): boolean {
-    this.#interceptor.noteUse();
-    return this.#training.value;
-  }
-
-  set training(mode: boolean) {
-    this.#training.value = mode;
+  static {
+    // An accessor, so that a recording sees it read and set. It is typed as a field, which a subclass may declare again.
+    Object.defineProperty(Module.prototype, 'training', {
+      configurable: true,
+      get(this: Module): boolean {
+        this.#interceptor.noteUse();
+        return this.#training.value;
+      },
+      set(this: Module, mode: boolean): void {
+        this.#training.value = mode;
+      },
+    });
   }
 
   /** Each parameter once. */

@@ -1,6 +1,7 @@
 // Each schedule sets its optimizer's `lr` and every group's rate, starting from those that it has when the schedule is made.
 import { checkChoice, checkInteger, checkNumber, checkOptions, checkRecord } from '../core/checks.js';
 import { describe, fail, named } from '../core/errors.js';
+import { refuseInRecording } from '../core/host-state.js';
 import { logChange } from '../core/undo-log.js';
 import { checkOptimizer, type Optimizer } from './optimizer.js';
 import { mapRates } from './rates.js';
@@ -106,6 +107,7 @@ export class ReduceLROnPlateau {
 
   /** A metric that is not finite is no improvement. */
   step(metric: number): void {
+    named('ReduceLROnPlateau.step', () => refuseInRecording('step a schedule', 'step it between calls'));
     if (typeof metric !== 'number') {
       named('ReduceLROnPlateau.step', () =>
         fail('ARGUMENT', `expected the metric to be a number, got ${describe(metric)}`),

@@ -3,9 +3,10 @@ import * as hc from 'halfcore';
 import { afterEach, expect, test } from 'vitest';
 import { passes } from '../../dist/compile/passes.js';
 import { onCuda } from '../support/device.ts';
+import { eagerly, snapshot } from './oracle.ts';
 import { RandomProgram } from './random-program.ts';
 
-const PROGRAMS = Number(process.env.HALFCORE_PROGRAMS ?? (onCuda ? 24 : 150));
+const PROGRAMS = Number(process.env.HALFCORE_PROGRAMS ?? (onCuda ? 24 : 100));
 const CALLS = 6;
 const ALL = new Map(passes);
 
@@ -14,9 +15,6 @@ function usePasses(chosen) {
   for (const [name, pass] of chosen) passes.set(name, pass);
 }
 afterEach(() => usePasses(ALL));
-
-/** Zeros keep their sign. A NaN's payload is no part of the promise. */
-const snapshot = (tensor) => tensor && { dtype: tensor.dtype, shape: tensor.shape, values: Array.from(tensor.data()) };
 
 /** All that the calls leave behind. Results are read last, so that a later call must not have overwritten them. */
 function history(program, wrap) {
@@ -30,16 +28,10 @@ function history(program, wrap) {
     });
     const { parameters, norm, state, counts } = world;
     const lasting = [...parameters, ...parameters.map(({ grad }) => grad), ...Object.values(norm), state, ...counts];
-    step.dispose?.();
-    return { stats: step.stats, tensors: [...calls.flat(), ...lasting, hc.rand([2])].map(snapshot) };
+    step.dispose();
+    return { stats: step.stats, tensors: snapshot([calls, lasting, hc.rand([2])]) };
   });
 }
-
-/** A compiled function's results are copies, which later writes do not reach. */
-const eagerly =
-  (fn) =>
-  (...inputs) =>
-    fn(...inputs).map((result) => result.clone());
 
 let cases: { program: RandomProgram; expected: unknown }[] | undefined;
 

@@ -3,6 +3,7 @@ import * as hc from 'halfcore';
 import { Random } from '../support/random.ts';
 import { toTensor, VIEWS } from '../support/tensors.ts';
 
+const ops = { ...hc };
 const pick = (random, list) => list[random.integer(0, list.length - 1)];
 const isFloat = (x) => x.dtype.includes('float');
 const UNARY = ['relu', 'silu', 'sigmoid', 'tanh', 'neg', 'abs', 'square', 'leakyRelu', 'gelu', 'clone', 'floor'];
@@ -12,15 +13,15 @@ const BINARY = ['add', 'add', 'sub', 'mul', 'mul', 'maximum', 'minimum'];
 const INSTRUCTIONS = {
   unary: (random) => {
     const name = pick(random, UNARY);
-    return (x) => hc[name](x);
+    return (x) => ops[name](x);
   },
   binary: (random) => {
     const name = pick(random, BINARY);
-    return (x, y) => hc[name](x, y);
+    return (x, y) => ops[name](x, y);
   },
   number: (random) => {
     const [name, number] = [pick(random, [...BINARY, 'div']), pick(random, [0.1, -3, 2, 0.5])];
-    return (x) => hc[name](x, number);
+    return (x) => ops[name](x, number);
   },
   cast: (random) => {
     const dtype = pick(random, ['float16', 'bfloat16', 'float32', 'float32', 'int32', 'uint8', 'bool']);
@@ -165,7 +166,8 @@ export class RandomProgram {
   #tryInstruction(random) {
     const [instructions, outputs] = [[...this.#instructions], this.#outputs];
     try {
-      const pool = (this.pool ??= this.#forward(this.makeWorld(), this.makeArguments(0)));
+      this.pool ??= this.#forward(this.makeWorld(), this.makeArguments(0));
+      const { pool } = this;
       const recent = () => Math.max(0, pool.length - 1 - Math.floor(-2 * Math.log(1 - random.uniform())));
       const [x, y] = [recent(), random.uniform() < 0.5 ? recent() : random.integer(0, pool.length - 1)];
       const kind = pick(random, KINDS);

@@ -44,24 +44,26 @@ export class Trainer {
     this.scaler = new hc.amp.GradScaler({ initScale: 1024 });
     const starts = (uneven ? UNEVEN : EVEN)[worldSize];
     const own = (x) => x.slice(0, starts[rank], starts[rank + 1] ?? BATCH);
-    this.loss = (step) => {
-      const images = own(fixedValues([BATCH, 3, 4, 4], step).add(fixedValues([BATCH, 3, 1, 1], -step)));
-      const labels = own(hc.arange(step, step + BATCH, { dtype: 'int32' }).remainder(4));
+    this.batch = (step) => ({
+      images: own(fixedValues([BATCH, 3, 4, 4], step).add(fixedValues([BATCH, 3, 1, 1], -step))),
+      labels: own(hc.arange(step, step + BATCH, { dtype: 'int32' }).remainder(4)),
+    });
+    this.loss = ({ images, labels }) => {
       const logits = hc.amp.autocast(dtype !== 'float32' && dtype, () => this.model.forward(images));
       // The ranks' losses are averaged, so each weighs its samples as the joined batch does.
       return hc.crossEntropy(logits, labels, { reduction: 'sum' }).mul(worldSize / BATCH);
     };
   }
 
+  step = (batch) => {
+    this.optimizer.zeroGrad();
+    this.scaler.scale(this.loss(batch)).backward();
+    this.scaler.step(this.optimizer);
+    this.scaler.update();
+  };
+
   train(from, to) {
-    for (let step = from; step < to; step++) {
-      hc.scope(() => {
-        this.optimizer.zeroGrad();
-        this.scaler.scale(this.loss(step)).backward();
-        this.scaler.step(this.optimizer);
-        this.scaler.update();
-      });
-    }
+    for (let step = from; step < to; step++) hc.scope(() => this.step(this.batch(step)));
     return this;
   }
 }
