@@ -3,7 +3,7 @@ import type { AnchorDetector } from '../examples/common/anchors.js';
 import type { LabelledBox } from '../examples/common/dataset.js';
 import { compoundScaling, EfficientDet } from '../examples/efficientdet/model.js';
 import { RESNET50_FPN, RetinaNet } from '../examples/retinanet/model.js';
-import { checkFallingLoss, randomImages, type Setting, type Workload } from './workload.js';
+import { compiledTraining, randomImages, type Setting, type Workload } from './workload.js';
 
 const COCO_CLASSES = 90;
 /** About COCO's mean. */
@@ -11,7 +11,7 @@ const OBJECTS_AN_IMAGE = 7;
 const SCALED_DOWN = { batch: 2, side: 128 };
 const RECIPE = { lr: 1e-4, largestNorm: 5, initScale: 16 };
 
-interface Detector {
+export interface Detector {
   readonly name: string;
   readonly kind: string;
   readonly batch: number;
@@ -19,7 +19,7 @@ interface Detector {
   build(): AnchorDetector;
 }
 
-const RETINANET: Detector = {
+export const RETINANET: Detector = {
   name: 'RetinaNet',
   kind: 'retinanet',
   batch: 4,
@@ -36,7 +36,7 @@ export const EFFICIENTDET: Detector = {
 };
 
 /** Boxes down the diagonal, from a tenth of the image's side to half of it. */
-function objectsOf(image: number, side: number): LabelledBox[] {
+export function objectsOf(image: number, side: number): LabelledBox[] {
   return Array.from({ length: OBJECTS_AN_IMAGE }, (_, index) => {
     const [start, size] = [Math.round((side * index) / 16) + image, Math.round(side * (0.1 + 0.06 * index))];
     return { box: [start, start + 3, start + size, start + 3 + size], label: (image + 11 * index) % COCO_CLASSES };
@@ -50,11 +50,8 @@ export function detectorStep({ build, batch, side }: Detector, dtype: hc.FloatTy
   const optimizer = new hc.optim.AdamW(parameters, { lr: RECIPE.lr });
   const scaler = dtype === 'float16' ? new hc.amp.GradScaler({ initScale: RECIPE.initScale }) : undefined;
   const images = randomImages(batch, 3, side, side, dtype);
-  const samples = Array.from({ length: batch }, (_, image) => ({ objects: objectsOf(image, side) }));
-  const lossOf = () => {
-    const { classification, regression } = model.losses(model.forward(images), samples);
-    return classification.add(regression);
-  };
+  const truth = model.targets(Array.from({ length: batch }, (_, image) => ({ objects: objectsOf(image, side) })));
+  const lossOf = () => model.loss(model.forward(images), truth);
   return () => {
     optimizer.zeroGrad();
     const loss = hc.scope(() => hc.amp.autocast(dtype !== 'float32' && dtype, lossOf));
@@ -79,10 +76,7 @@ function detectorWorkload(setting: Setting, detector: Detector): Workload {
     work: undefined,
     isNetwork: true,
     peer: () => ({ kind: detector.kind, dtype, side, classes: COCO_CLASSES, objects, ...RECIPE }),
-    prepare() {
-      const run = detectorStep({ ...detector, batch, side }, dtype);
-      return { run, check: () => checkFallingLoss(run) };
-    },
+    prepare: () => compiledTraining(detectorStep({ ...detector, batch, side }, dtype)),
   };
 }
 

@@ -3,7 +3,7 @@ import * as hc from 'halfcore';
 import { collectGarbage, describeDevice, isUnsuitedPlan, plansFor, withPlan } from '#diagnostics';
 import { median, sample } from '#timing';
 import { InputError, runProgram } from '../examples/common/errors.js';
-import { type Flag, flag, parseFlags } from '../examples/common/flags.js';
+import { flag, parseFlags } from '../examples/common/flags.js';
 import { convWorkloads } from './conv.js';
 import { matmulWorkloads } from './matmul.js';
 import { nameOf, type Workload } from './workload.js';
@@ -11,22 +11,10 @@ import { nameOf, type Workload } from './workload.js';
 const SUMMARY = `Checks, then times, every plan that suits each of the GPU's matmul and dense convolution rows.
 For each row it prints the planner's own time, and then each plan's, in the planner's order and as a share of that.`;
 
-function parsePattern(text: string): RegExp | undefined {
-  try {
-    return new RegExp(text);
-  } catch {
-    return undefined;
-  }
-}
-
-const rows: Flag<RegExp> = {
-  help: 'only the rows whose names match',
-  placeholder: 'REGEX',
-  expected: 'a regular expression',
-  fallback: / float16$/,
-  parse: parsePattern,
+const FLAGS = {
+  rows: flag.pattern('only the rows whose names match', / float16$/),
+  checkOnly: flag.toggle('scale the rows down and time nothing, which the simulator can do'),
 };
-const FLAGS = { rows, checkOnly: flag.toggle('scale the rows down and time nothing, which the simulator can do') };
 const SAMPLE_MS = 5;
 
 type Timer = (run: () => unknown) => number;

@@ -76,3 +76,27 @@ export function checkFallingLoss(step: () => hc.Tensor): void {
   const [first = 0, , last = 0] = [0, 1, 2].map(() => hc.scope(() => step().item()));
   if (!(last < first)) throw new Error(`the loss went from ${first} to ${last}`);
 }
+
+const MOST_RECORDINGS = 8;
+
+/** Makes `call`, which calls the compiled function, up to its next replay. Returns each call's result. */
+export function untilReplayed<T>(compiled: Pick<hc.Compiled<[], unknown>, 'stats'>, call: () => T): T[] {
+  const { replays } = compiled.stats;
+  const results: T[] = [];
+  while (compiled.stats.replays === replays) {
+    if (results.length > MOST_RECORDINGS) throw new Error(`none of ${results.length} calls was a replay`);
+    results.push(hc.scope(call));
+  }
+  return results;
+}
+
+/** Compiles a step on one batch. The check is that the loss falls, and that a replay's update moves it. */
+export function compiledTraining(step: () => hc.Tensor): Prepared {
+  const run = hc.compile(step);
+  const check = () => {
+    const losses = [0, 1].flatMap(() => untilReplayed(run, () => run().item()));
+    const [first = 0, replayed, last = 0] = [losses[0], ...losses.slice(-2)];
+    if (!(last < first) || last === replayed) throw new Error(`the losses were ${losses.join(', ')}`);
+  };
+  return { run, check };
+}

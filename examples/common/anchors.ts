@@ -3,15 +3,17 @@ import {
   bestPairs,
   type Candidates,
   gatherRows,
+  paddedObjects,
   type Suppression,
   suppress,
+  type Truth,
   toCentred,
   toCorners,
   truthOf,
 } from './boxes.js';
 import type { Sample } from './dataset.js';
 import type { Detection } from './metrics.js';
-import { Segmented } from './network.js';
+import { type Network, Segmented } from './network.js';
 
 export type Shape = readonly [width: number, height: number];
 
@@ -79,26 +81,27 @@ function decode(deltas: hc.Tensor, anchors: hc.Tensor): hc.Tensor {
 }
 
 /** The losses and the decoding of a detector that classifies anchors and refines them. */
-export abstract class AnchorDetector extends Segmented {
+export abstract class AnchorDetector extends Segmented implements Network<Detection[], AnchorOutput, Truth> {
   constructor(readonly rules: AnchorRules) {
     super();
   }
 
   abstract forward(images: hc.Tensor): AnchorOutput;
 
-  /** Focal and smooth-L1 losses, each divided by its image's count of matched anchors. Nothing waits for the GPU. */
-  losses(output: AnchorOutput, samples: readonly Pick<Sample, 'objects'>[]) {
-    const { matchIous, focal, smoothL1 } = this.rules;
+  abstract trunk(): hc.nn.Module[];
+
+  targets(samples: readonly Pick<Sample, 'objects'>[]): Truth {
+    return truthOf(paddedObjects(samples));
+  }
+
+  /** Focal and smooth-L1 losses, each divided by its image's count of matched anchors. */
+  losses(output: AnchorOutput, truth: Truth) {
+    const { matchIous, smoothL1 } = this.rules;
     const anchors = hc.cat(this.#anchors(output), 0);
-    const logits = hc.cat(
-      output.levels.map((level) => level.logits),
-      1,
-    );
     const deltas = hc.cat(
       output.levels.map((level) => level.deltas),
       1,
     );
-    const truth = truthOf(samples);
 
     const ious = hc.boxIou(truth.boxes, anchors);
     const [bestIou, match] = [ious.max({ dim: 1 }), ious.argmax({ dim: 1 })];
@@ -108,26 +111,20 @@ export abstract class AnchorDetector extends Segmented {
       .logicalAnd(ious)
       .any({ dim: 1 });
     const isObject = bestIou.ge(matchIous[1]).logicalOr(isBestFit);
-    const share = hc.div(1, isObject.sum({ dim: 1, keepdim: true }).clamp({ min: 1 }).mul(samples.length));
-    const total = (losses: hc.Tensor, counts: hc.Tensor<'bool'>) =>
-      losses
-        .sum({ dim: 2 })
-        .mul(hc.where(counts, share, 0))
-        .sum();
+    const share = hc.div(1, isObject.sum({ dim: 1, keepdim: true }).clamp({ min: 1 }).mul(deltas.size(0)));
+    const total = (losses: hc.Tensor, counts: hc.Tensor<'bool'>) => losses.mul(hc.where(counts, share, 0)).sum();
 
-    const labels = hc.where(isObject, truth.labels.gather(1, match), -1);
-    const classes = hc.oneHot(labels, logits.size(2), { dtype: logits.dtype });
-    const classLosses = hc.sigmoidFocalLoss(logits, classes, { ...focal, reduction: 'none' });
+    const classLosses = this.#focalLosses(output.levels, hc.where(isObject, truth.labels.gather(1, match), -1));
     const wanted = hc.where(isObject.unsqueeze(2), encode(gatherRows(truth.boxes, match), anchors), 0);
     const boxLosses = hc.smoothL1Loss(deltas, wanted, { beta: smoothL1.beta, reduction: 'none' });
     return {
       classification: total(classLosses, isObject.logicalOr(bestIou.lt(matchIous[0]))),
-      regression: total(boxLosses, isObject).mul(smoothL1.weight),
+      regression: total(boxLosses.sum({ dim: 2 }), isObject).mul(smoothL1.weight),
     };
   }
 
-  loss(output: AnchorOutput, samples: readonly Sample[]): hc.Tensor {
-    const { classification, regression } = this.losses(output, samples);
+  loss(output: AnchorOutput, truth: Truth): hc.Tensor {
+    const { classification, regression } = this.losses(output, truth);
     return classification.add(regression);
   }
 
@@ -153,6 +150,20 @@ export abstract class AnchorDetector extends Segmented {
       ),
     };
     return suppress(candidates, output.image, this.rules.suppression);
+  }
+
+  /** `[batch, anchors]`, as `labels` is. The logits are a step's largest tensors, so they are not copied into one. */
+  #focalLosses(levels: readonly Level[], labels: hc.Tensor<'int32'>): hc.Tensor {
+    const labelsByLevel = labels.unsqueeze(2).split(
+      levels.map(({ logits }) => logits.size(1)),
+      1,
+    );
+    const losses = levels.map(({ logits }, index) => {
+      // Unlike `oneHot`, a comparison fuses into the loss, and is then never stored.
+      const isClass = hc.arange(0, logits.size(2), { dtype: 'int32' }).eq(labelsByLevel[index] as hc.Tensor<'int32'>);
+      return hc.sigmoidFocalLoss(logits, isClass, { ...this.rules.focal, reduction: 'none' }).sum({ dim: 2 });
+    });
+    return hc.cat(losses, 1);
   }
 
   #anchors({ image, levels }: AnchorOutput): hc.Tensor[] {

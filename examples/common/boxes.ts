@@ -23,21 +23,27 @@ export function gatherRows(rows: hc.Tensor, indices: hc.Tensor<'int32'>): hc.Ten
   return rows.gather(1, indices.unsqueeze(2).expand([-1, -1, rows.size(2)]), { fill: 0 });
 }
 
+/** A batch's objects, one to a row, with as many rows for each image. */
 export interface Truth {
-  objects: (LabelledBox | undefined)[][];
-  /** `[batch, most, 4]`, padded with empty boxes. */
+  /** `[batch, rows, 4]`, padded with empty boxes. */
   boxes: hc.Tensor;
-  /** `[batch, most]`, padded with -1. */
+  /** `[batch, rows]`, padded with -1. */
   labels: hc.Tensor<'int32'>;
 }
 
-/** The objects to train on, padded to one count. */
-export function truthOf(samples: readonly Pick<Sample, 'objects'>[]): Truth {
+const FEWEST_ROWS = 8;
+
+export type PaddedObjects = readonly (readonly (LabelledBox | undefined)[])[];
+
+/** The objects to train on, padded to a power of two: a compiled step is recorded anew for each shape. */
+export function paddedObjects(samples: readonly Pick<Sample, 'objects'>[]): PaddedObjects {
   const lists = samples.map((sample) => sample.objects.filter(({ crowd }) => !crowd));
-  const length = Math.max(1, ...lists.map((list) => list.length));
-  const objects = lists.map((list) => Array.from({ length }, (_, index) => list[index]));
+  const length = 2 ** Math.ceil(Math.log2(Math.max(FEWEST_ROWS, ...lists.map((list) => list.length))));
+  return lists.map((list) => Array.from({ length }, (_, index) => list[index]));
+}
+
+export function truthOf(objects: PaddedObjects): Truth {
   return {
-    objects,
     boxes: hc.tensor(objects.map((list) => list.map((object) => object?.box ?? [0, 0, 0, 0]))),
     labels: hc.tensor(
       objects.map((list) => list.map((object) => object?.label ?? -1)),

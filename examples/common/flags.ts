@@ -20,6 +20,14 @@ function numeric<Fallback>(help: string, fallback: Fallback, expected: string, a
   return { help, placeholder: 'N', expected, fallback, parse } as Optional<number, Fallback>;
 }
 
+function parsePattern(text: string): RegExp | undefined {
+  try {
+    return new RegExp(text);
+  } catch {
+    return undefined;
+  }
+}
+
 /** The kinds of flag. One whose fallback is `undefined` is optional. */
 export const flag = {
   toggle: (help: string): Flag<boolean> => ({ help, expected: 'no value', fallback: false, parse: () => true }),
@@ -33,6 +41,10 @@ export const flag = {
   path: <Fallback extends string | undefined>(help: string, fallback: Fallback) => {
     const parse = (text: string) => text || undefined;
     return { help, placeholder: 'PATH', expected: 'a path', fallback, parse } as Optional<string, Fallback>;
+  },
+
+  pattern: (help: string, fallback: RegExp): Flag<RegExp> => {
+    return { help, placeholder: 'REGEX', expected: 'a regular expression', fallback, parse: parsePattern };
   },
 
   choice: <const Choice extends string>(help: string, choices: readonly Choice[], fallback: NoInfer<Choice>) => {

@@ -2,26 +2,6 @@ import * as hc from 'halfcore';
 import { type Dataset, mirrored, type Sample } from './dataset.js';
 import { Random } from './random.js';
 
-// ImageNet's statistics, which published weights expect.
-const MEAN = [0.485, 0.456, 0.406];
-const DEVIATION = [0.229, 0.224, 0.225];
-const LEVELS = MEAN.map((mean, channel) =>
-  Float32Array.from({ length: 256 }, (_, level) => (level / 255 - mean) / (DEVIATION[channel] as number)),
-);
-
-/** `[batch, 3, size, size]`, normalised. */
-export function imagesOf(samples: readonly Sample[], dtype: hc.FloatType): hc.Tensor {
-  const size = samples[0]?.size ?? 0;
-  const values = new Float32Array(samples.length * size * size * 3);
-  for (const [index, { pixels }] of samples.entries()) {
-    const start = index * pixels.length;
-    for (const [channel, levels] of LEVELS.entries()) {
-      for (let at = channel; at < pixels.length; at += 3) values[start + at] = levels[pixels[at] as number] as number;
-    }
-  }
-  return hc.tensor(values, { shape: [samples.length, size, size, 3], dtype }).permute([0, 3, 1, 2]);
-}
-
 /** Starts on each batch before the one ahead of it is used, so that images decode while the network runs. */
 async function* loadAhead(from: number, to: number, load: (batch: number) => Promise<Sample[]>) {
   let next = from < to ? load(from) : undefined;

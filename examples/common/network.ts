@@ -20,10 +20,15 @@ export function setCheckpointing(model: hc.nn.Module, isOn: boolean): void {
 }
 
 /** What the trainer needs of a model. */
-export interface Network<Prediction, Output = unknown> extends hc.nn.Module {
+export interface Network<Prediction, Output = unknown, Targets = unknown> extends hc.nn.Module {
   forward(images: hc.Tensor): Output;
-  /** The mean over the samples. `imagesSeen` counts those of all earlier steps. */
-  loss(output: Output, samples: readonly Sample[], imagesSeen: number): hc.Tensor;
+  /**
+   * Uploads all that `loss` needs of a step's samples, as tensors whose shapes seldom change. `imagesSeen` counts those
+   * of all earlier steps.
+   */
+  targets(samples: readonly Sample[], imagesSeen: number): Targets;
+  /** The mean over the samples. It is compiled, as `forward` is, so it must not read a tensor. */
+  loss(output: Output, targets: Targets): hc.Tensor;
   predict(output: Output): Prediction[];
   /** What head-only training leaves fixed. */
   trunk(): hc.nn.Module[];

@@ -1,9 +1,10 @@
 import * as hc from 'halfcore';
 import type { Dataset, Sample } from './dataset.js';
 import { InputError } from './errors.js';
-import { imagesOf, orderedBatches, trainingBatches } from './loader.js';
+import { orderedBatches, trainingBatches } from './loader.js';
 import type { Metric } from './metrics.js';
 import { type Network, setCheckpointing } from './network.js';
+import { imagesOf, normalised, pixelsOf } from './pixels.js';
 import { Progress } from './progress.js';
 import type { RunFolder } from './run-folder.js';
 
@@ -21,9 +22,10 @@ export interface StepOptions {
   initScale?: number;
 }
 
-/** AdamW with a warm-up and a cosine decay, under autocast. */
+/** AdamW with a warm-up and a cosine decay, under autocast, as one compiled step. */
 export class Trainer {
   readonly state;
+  readonly compiled = hc.compile((pixels: hc.Tensor<'uint8'>, targets: unknown) => this.#learn(pixels, targets));
   readonly #parameters: hc.Tensor[];
 
   constructor(
@@ -48,22 +50,26 @@ export class Trainer {
 
   /** Returns the loss, without waiting for the GPU. */
   step(samples: readonly Sample[], imagesSeen: number): hc.Tensor {
-    const { model, optimizer, schedule, scaler } = this.state;
+    const { model, schedule } = this.state;
+    const loss = hc.scope(() => this.compiled(pixelsOf(samples), model.targets(samples, imagesSeen)));
+    schedule.step();
+    return loss;
+  }
+
+  #learn(pixels: hc.Tensor<'uint8'>, targets: unknown): hc.Tensor {
+    const { model, optimizer, scaler } = this.state;
     const { dtype } = this.options;
-    return hc.scope(() => {
-      optimizer.zeroGrad();
-      // The inner scope frees the activations that backward does not need, before backward starts.
-      const loss = hc.scope(() =>
-        hc.amp.autocast(dtype, () => model.loss(model.forward(imagesOf(samples, dtype)), samples, imagesSeen)),
-      );
-      scaler.scale(loss).backward();
-      scaler.unscale(optimizer);
-      hc.optim.clipGradNorm(this.#parameters, LARGEST_GRADIENT_NORM);
-      scaler.step(optimizer);
-      scaler.update();
-      schedule.step();
-      return loss.detach();
-    });
+    optimizer.zeroGrad();
+    // While the step is recorded, the scope frees the activations that backward does not need, before backward starts.
+    const loss = hc.scope(() =>
+      hc.amp.autocast(dtype, () => model.loss(model.forward(normalised(pixels, dtype)), targets)),
+    );
+    scaler.scale(loss).backward();
+    scaler.unscale(optimizer);
+    hc.optim.clipGradNorm(this.#parameters, LARGEST_GRADIENT_NORM);
+    scaler.step(optimizer);
+    scaler.update();
+    return loss;
   }
 }
 
@@ -96,6 +102,7 @@ export async function train(model: Network<unknown>, dataset: Dataset, options: 
     loss.dispose();
     await folder?.saveIfDue(trainer.state, step, steps);
   }
+  trainer.compiled.dispose();
 }
 
 export interface EvaluateOptions {
@@ -105,21 +112,42 @@ export interface EvaluateOptions {
   autocast?: boolean;
 }
 
+const inferring = <T>({ dtype, autocast = true }: Omit<EvaluateOptions, 'batch'>, run: () => T): T =>
+  hc.scope(() => hc.noGrad(() => hc.amp.autocast(autocast && dtype, run)));
+
+/** Runs a model in eval mode. Its forward pass is compiled; the predictions are then read from what that gives. */
+export class Predictor<P> {
+  readonly compiled;
+
+  constructor(
+    readonly model: Network<P>,
+    readonly options: Omit<EvaluateOptions, 'batch'>,
+  ) {
+    this.compiled = hc.compile((pixels: hc.Tensor<'uint8'>) => model.forward(normalised(pixels, options.dtype)));
+  }
+
+  predict(samples: readonly Sample[]): P[] {
+    this.model.eval();
+    return inferring(this.options, () => this.model.predict(this.compiled(pixelsOf(samples))));
+  }
+}
+
+/** For one batch, which compiling would not repay. */
 export function predict<P>(
   model: Network<P>,
   samples: readonly Sample[],
   options: Omit<EvaluateOptions, 'batch'>,
 ): P[] {
-  const { dtype, autocast = true } = options;
-  const run = () => model.predict(model.eval().forward(imagesOf(samples, dtype)));
-  return hc.scope(() => hc.noGrad(() => hc.amp.autocast(autocast && dtype, run)));
+  return inferring(options, () => model.predict(model.eval().forward(imagesOf(samples, options.dtype))));
 }
 
 export async function evaluate<P>(model: Network<P>, dataset: Dataset, metric: Metric<P>, options: EvaluateOptions) {
+  const predictor = new Predictor(model, options);
   for await (const samples of orderedBatches(dataset, options.batch)) {
-    for (const [index, prediction] of predict(model, samples, options).entries()) {
+    for (const [index, prediction] of predictor.predict(samples).entries()) {
       metric.add(samples[index] as Sample, prediction);
     }
   }
+  predictor.compiled.dispose();
   return metric.scores();
 }

@@ -3,6 +3,7 @@ import * as hc from 'halfcore';
 import type { Sample } from '../common/dataset.js';
 import { type Configuration, type Example, segmentation } from '../common/example.js';
 import { convNorm, type Network, Segmented } from '../common/network.js';
+import { uploadStacked } from '../common/pixels.js';
 
 const { Conv2d, ConvTranspose2d, Dropout, Sequential, Upsample } = hc.nn;
 
@@ -48,7 +49,7 @@ export function jaccardLoss(logits: hc.Tensor, targets: hc.Tensor): hc.Tensor {
   return hc.sub(1, intersection.add(1).div(union.add(1)).mean());
 }
 
-export class UNet extends Segmented implements Network<Uint8Array, hc.Tensor> {
+export class UNet extends Segmented implements Network<Uint8Array, hc.Tensor, hc.Tensor<'uint8'>> {
   down: hc.nn.Sequential[];
   dropout: hc.nn.Dropout;
   up: Up[];
@@ -83,10 +84,18 @@ export class UNet extends Segmented implements Network<Uint8Array, hc.Tensor> {
     return this.head.forward(maps.reduce(ascend));
   }
 
-  loss(logits: hc.Tensor, samples: readonly Sample[]): hc.Tensor {
-    const shape = [samples.length, logits.size(2), logits.size(3)];
-    const labels = hc.tensor(Buffer.concat(samples.map(({ mask }) => mask as Uint8Array)), { shape }).sub(1);
-    const targets = hc.oneHot(labels, logits.size(1)).permute([0, 3, 1, 2]);
+  /** `[batch, size, size]` */
+  targets(samples: readonly Sample[]): hc.Tensor<'uint8'> {
+    const size = samples[0]?.size ?? 0;
+    return uploadStacked(
+      samples.map(({ mask }) => mask as Uint8Array),
+      [size, size],
+    );
+  }
+
+  loss(logits: hc.Tensor, masks: hc.Tensor<'uint8'>): hc.Tensor {
+    const values = hc.arange(1, logits.size(1) + 1, { dtype: 'int32' });
+    const targets = masks.unsqueeze(3).eq(values).to('float32').permute([0, 3, 1, 2]);
     return hc.binaryCrossEntropyWithLogits(logits, targets).add(jaccardLoss(logits, targets).mul(0.1));
   }
 

@@ -5,7 +5,7 @@ import type { Sample } from '../common/dataset.js';
 import { detection, type Example } from '../common/example.js';
 import type { Detection } from '../common/metrics.js';
 import { convNorm, type Network, perAnchor, Segmented } from '../common/network.js';
-import { Region, type RegionDesign, type RegionOutput } from './region.js';
+import { Region, type RegionDesign, type RegionOutput, type RegionTargets } from './region.js';
 
 export interface YoloDesign extends RegionDesign {
   /** Each stage's width and count of convolutions. Pooling lies between the stages. */
@@ -61,13 +61,14 @@ function stage(inputs: number, width: number, depth: number, isFirst: boolean): 
   return new hc.nn.Sequential(...(isFirst ? [] : [new hc.nn.MaxPool2d(2)]), ...layers);
 }
 
-export class YoloV2 extends Segmented implements Network<Detection[], RegionOutput> {
+export class YoloV2 extends Segmented implements Network<Detection[], RegionOutput, RegionTargets> {
   darknet: hc.nn.Sequential[];
   neck: hc.nn.Sequential[];
   passThrough: hc.nn.Sequential;
   merge: hc.nn.Sequential;
   head: hc.nn.Conv2d;
   readonly #region: Region;
+  readonly #stride: number;
 
   constructor(
     design: YoloDesign,
@@ -82,6 +83,7 @@ export class YoloV2 extends Segmented implements Network<Detection[], RegionOutp
     this.merge = layer(4 * passThroughWidth + coarse, coarse);
     this.head = new hc.nn.Conv2d(coarse, priors.length * (5 + classes), 1);
     this.#region = new Region(design);
+    this.#stride = 2 ** (stages.length - 1);
   }
 
   forward(images: hc.Tensor): RegionOutput {
@@ -89,11 +91,16 @@ export class YoloV2 extends Segmented implements Network<Detection[], RegionOutp
     const coarse = this.chain([...this.darknet.slice(-1), ...this.neck], fine);
     const joined = hc.cat([this.passThrough.forward(fine).pixelUnshuffle(2), coarse], 1);
     const map = this.head.forward(this.merge.forward(joined));
-    return { grid: shapeOf(map), stride: images.size(3) / map.size(3), slots: perAnchor(map, 5 + this.classes) };
+    return { grid: shapeOf(map), stride: this.#stride, slots: perAnchor(map, 5 + this.classes) };
   }
 
-  loss(output: RegionOutput, samples: readonly Sample[], imagesSeen: number): hc.Tensor {
-    return this.#region.loss(output, samples, imagesSeen);
+  targets(samples: readonly Sample[], imagesSeen: number): RegionTargets {
+    const cells = (samples[0]?.size ?? 0) / this.#stride;
+    return this.#region.targets(samples, { grid: [cells, cells], stride: this.#stride }, imagesSeen);
+  }
+
+  loss(output: RegionOutput, targets: RegionTargets): hc.Tensor {
+    return this.#region.loss(output, targets);
   }
 
   predict(output: RegionOutput): Detection[][] {

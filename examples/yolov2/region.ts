@@ -1,6 +1,16 @@
 import * as hc from 'halfcore';
 import type { Shape } from '../common/anchors.js';
-import { bestPairs, type Centred, gatherRows, suppress, type Truth, toCorners, truthOf } from '../common/boxes.js';
+import {
+  bestPairs,
+  type Centred,
+  gatherRows,
+  type PaddedObjects,
+  paddedObjects,
+  suppress,
+  type Truth,
+  toCorners,
+  truthOf,
+} from '../common/boxes.js';
 import { areaOf, type Box, type Sample } from '../common/dataset.js';
 import type { Detection } from '../common/metrics.js';
 
@@ -19,10 +29,13 @@ export interface RegionDesign {
   warmupImages: number;
 }
 
-export interface RegionOutput {
+export interface Cells {
   grid: Shape;
   /** A cell's side in pixels. */
   stride: number;
+}
+
+export interface RegionOutput extends Cells {
   /** `[batch, rows × columns × priors, 5 + classes]`: x, y, width, height, objectness and classes, all raw. */
   slots: hc.Tensor;
 }
@@ -33,6 +46,15 @@ interface Assignment {
   /** The centre's place in its cell, and the logarithm of the size over the prior's. */
   wanted: number[];
   weight: number;
+}
+
+/** The truth, and the fields of each of its rows' `Assignment`. */
+export interface RegionTargets extends Truth {
+  slots: hc.Tensor<'int32'>;
+  wanted: hc.Tensor;
+  weights: hc.Tensor;
+  /** A tensor, so that one recording of a compiled step serves before and after. */
+  isWarmingUp: hc.Tensor<'bool'>;
 }
 
 const UNASSIGNED: Assignment = { slot: -1, wanted: [0, 0, 0, 0], weight: 0 };
@@ -48,26 +70,35 @@ const halfSquares = (errors: hc.Tensor): hc.Tensor => errors.square().mul(0.5);
 export class Region {
   constructor(readonly design: RegionDesign) {}
 
-  loss(output: RegionOutput, samples: readonly Pick<Sample, 'objects'>[], imagesSeen: number): hc.Tensor {
+  targets(samples: readonly Pick<Sample, 'objects'>[], cells: Cells, imagesSeen: number): RegionTargets {
+    const objects = paddedObjects(samples);
+    const assigned = this.#assign(objects, cells);
+    return {
+      ...truthOf(objects),
+      slots: hc.tensor(
+        assigned.map((list) => list.map(({ slot }) => slot)),
+        { dtype: 'int32' },
+      ),
+      wanted: hc.tensor(assigned.map((list) => list.map(({ wanted }) => wanted))),
+      weights: hc.tensor(assigned.map((list) => list.map(({ weight }) => weight))),
+      isWarmingUp: hc.tensor(imagesSeen < this.design.warmupImages),
+    };
+  }
+
+  loss(output: RegionOutput, targets: RegionTargets): hc.Tensor {
     const { position, growth, objectness, classes } = partsOf(output.slots.to('float32'));
     const coordinates = hc.cat([position.sigmoid(), growth], 2);
-    const truth = truthOf(samples);
-    const assigned = this.#assign(truth, output);
-    const slots = hc.tensor(
-      assigned.map((list) => list.map(({ slot }) => slot)),
-      { dtype: 'int32' },
-    );
-    const wanted = hc.tensor(assigned.map((list) => list.map((each) => each.wanted)));
-    const weights = hc.tensor(assigned.map((list) => list.map(({ weight }) => weight)));
+    const { slots, wanted, weights, isWarmingUp } = targets;
     const isAssigned = slots.ge(0);
     const isFree = hc.oneHot(slots, objectness.size(1)).any({ dim: 1 }).logicalNot();
 
-    const ious = hc.noGrad(() => hc.boxIou(truth.boxes, toCorners(this.#decode(output))));
+    const ious = hc.noGrad(() => hc.boxIou(targets.boxes, toCorners(this.#decode(output))));
     const isBackground = isFree.logicalAnd(ious.max({ dim: 1 }).le(IGNORE_IOU));
     const confidence = objectness.sigmoid();
     // An object's confidence should be its box's IoU with the truth.
     const ownIou = ious.gather(2, slots.unsqueeze(2), { fill: 0 }).squeeze(2);
-    const labels = hc.where(isAssigned, truth.labels, -1);
+    const labels = hc.where(isAssigned, targets.labels, -1);
+    const drift = halfSquares(coordinates.sub(hc.tensor([0.5, 0.5, 0, 0])));
     const terms = [
       halfSquares(gatherRows(coordinates, slots).sub(wanted)).mul(weights.unsqueeze(2)).sum(),
       halfSquares(confidence.gather(1, slots, { fill: 0 }).sub(ownIou))
@@ -75,12 +106,9 @@ export class Region {
         .mul(OBJECT_WEIGHT),
       hc.where(isBackground, halfSquares(confidence), 0).sum(),
       hc.crossEntropy(gatherRows(classes, slots).transpose(1, 2), labels, { ignoreIndex: -1, reduction: 'sum' }),
+      hc.where(isFree.logicalAnd(isWarmingUp).unsqueeze(2), drift, 0).sum().mul(PRIOR_WEIGHT),
     ];
-    if (imagesSeen < this.design.warmupImages) {
-      const drift = halfSquares(coordinates.sub(hc.tensor([0.5, 0.5, 0, 0])));
-      terms.push(hc.where(isFree.unsqueeze(2), drift, 0).sum().mul(PRIOR_WEIGHT));
-    }
-    return hc.stack(terms).sum().div(samples.length);
+    return hc.stack(terms).sum().div(slots.size(0));
   }
 
   predict(output: RegionOutput): Detection[][] {
@@ -106,7 +134,7 @@ export class Region {
   }
 
   /** Each object goes to the cell of its centre and the prior of the likest shape. The last to claim a slot has it. */
-  #assign({ objects }: Truth, { grid: [columns, rows], stride }: RegionOutput): Assignment[][] {
+  #assign(objects: PaddedObjects, { grid: [columns, rows], stride }: Cells): Assignment[][] {
     const { priors } = this.design;
     const place = (pixels: Box): Assignment => {
       const [left, top, right, bottom] = pixels.map((edge) => edge / stride) as unknown as Box;

@@ -22,7 +22,8 @@ describe("YOLOv2's region layer, on two cells of 10 pixels with two priors", () 
     slots: hc.tensor([slots], { dtype }),
   });
   const object = { box: [11, 0, 19, 8], label: 1 };
-  const lossOf = (slots: number[][], objects, seen = 100) => region.loss(outputOf(slots), [{ objects }], seen).item();
+  const lossOf = (slots: number[][], objects, seen = 100) =>
+    region.loss(outputOf(slots), region.targets([{ objects }], outputOf(slots), seen)).item();
   // The second cell's first prior answers for the object. It predicts the whole cell, at an IoU of 0.64.
   const coordinates = ((2 - 64 / 200) * (0.1 ** 2 + 2 * Math.log(0.8) ** 2)) / 2;
   const own = coordinates + (5 * (0.5 - 0.64) ** 2) / 2 + Math.LN2;
@@ -82,9 +83,10 @@ describe('an anchor detector, on three anchors of 400 pixels', () => {
       ],
       [STILL, STILL, STILL],
     );
-    const { classification, regression } = detector.losses(output, [
-      { objects: [{ box: [0, 0, 600, 400], label: 1 }] },
-    ]);
+    const { classification, regression } = detector.losses(
+      output,
+      detector.targets([{ objects: [{ box: [0, 0, 600, 400], label: 1 }] }]),
+    );
     expect(classification.item()).toBeCloseTo((0.25 + 3 * 0.75) * 0.5 ** 2 * Math.LN2, 5);
     expect(regression.item()).toBeCloseTo(2 * (0.25 - 0.05 + Math.log(1.5) - 0.05), 5);
   });

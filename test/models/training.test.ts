@@ -1,7 +1,7 @@
 import * as hc from 'halfcore';
 import { describe, expect, test } from 'vitest';
-import { imagesOf } from '../../examples/common/loader.ts';
 import { setCheckpointing } from '../../examples/common/network.ts';
+import { imagesOf } from '../../examples/common/pixels.ts';
 import { predict, Trainer } from '../../examples/common/trainer.ts';
 import { simulated } from '../support/device.ts';
 import { expectSameBits } from '../support/expect.ts';
@@ -48,11 +48,13 @@ describe.each(TINY)('$model, $config', ({ model, config, size }) => {
     const samples = await scenes(size, 2);
     const trainer = new Trainer(build(model, config), { dtype: 'float16', steps: 9, lr: 1e-3, checkpointing: true });
     hc.emptyCache();
-    const live = Array.from({ length: 4 }, () => {
+    const live = Array.from({ length: 7 }, () => {
       trainer.step(samples, 0).dispose();
       return hc.memoryStats().liveBytes;
     });
-    expect(live[3]).toBeLessThanOrEqual(live[1]);
+    // The first replay takes the memory that all of them use.
+    expect(trainer.compiled.stats.replays).toBeGreaterThanOrEqual(3);
+    expect(live[6]).toBeLessThanOrEqual(live[4]);
   });
 });
 
@@ -74,7 +76,7 @@ test.skipIf(simulated).each(CHECKPOINTED)(
       hc.manualSeed(seed);
       hc.emptyCache();
       const before = hc.memoryStats().liveBytes;
-      const forward = () => network.loss(network.forward(imagesOf(samples, 'float16')), samples, 0);
+      const forward = () => network.loss(network.forward(imagesOf(samples, 'float16')), network.targets(samples, 0));
       const loss = hc.scope(() => hc.amp.autocast('float16', forward));
       const saved = hc.memoryStats().liveBytes - before;
       loss.mul(64).backward();

@@ -75,14 +75,14 @@ describe("RetinaNet, with the weights of torchvision's retinanet_resnet50_fpn", 
       theirs.bbox_regression,
       'deltas',
     );
-    const { classification, regression } = model.losses(output, samples);
+    const { classification, regression } = model.losses(output, model.targets(samples));
     expectClose(classification, theirs.l1.classification, 'focal loss');
     expectClose(regression, theirs.l1.bbox_regression, 'L1 loss');
   });
 
   test('gives the same smooth-L1 loss and gradients', () => {
     const model = loaded(1);
-    const { classification, regression } = model.losses(model.forward(images), samples);
+    const { classification, regression } = model.losses(model.forward(images), model.targets(samples));
     expectClose(regression, theirs.smoothL1.bbox_regression, 'smooth-L1 loss');
     const parameters = Object.fromEntries(model.namedParameters());
     const gradients = hc.grad(
