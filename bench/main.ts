@@ -7,6 +7,7 @@ const PROGRAMS = new Map<string, () => Promise<unknown>>([
   ['gpu-page', () => import('./gpu-page.js')],
   ['timings', () => import('./timings.js')],
   ['plans', () => import('./plans.js')],
+  ['steps', () => import('./steps.js')],
   ['memory', () => import('./memory.js')],
 ]);
 

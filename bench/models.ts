@@ -1,25 +1,26 @@
 import * as hc from 'halfcore';
 import { type Depth, ResNet } from '../examples/resnet/model.js';
 import { detectorWorkloads } from './detectors.js';
-import { checkFallingLoss, dtypesOf, peerDtype, randomImages, type Setting, type Workload } from './workload.js';
+import {
+  checkFallingLoss,
+  compiledTraining,
+  dtypesOf,
+  peerDtype,
+  randomImages,
+  type Setting,
+  untilReplayed,
+  type Workload,
+} from './workload.js';
 
 const LEARNING_RATE = 0.002;
 /** The relative L2 errors that the tests allow a pretrained ResNet beside PyTorch. */
 const LOGIT_ERROR = { float32: 1e-4, float16: 1e-2 };
 
-/** Returns a function that takes one step of SGD with momentum on one batch, and returns the loss. */
-export function trainingStep(
-  depth: Depth,
-  batch: number,
-  side: number,
-  dtype: hc.FloatType,
-  model = new ResNet(depth),
-): () => hc.Tensor {
+/** Returns a function that takes one step of SGD with momentum, and returns the loss. */
+export function classifierStep(model: ResNet, dtype: hc.FloatType) {
   const optimizer = new hc.optim.SGD(model.parameters(), { lr: LEARNING_RATE, momentum: 0.9 });
   const scaler = dtype === 'float16' ? new hc.amp.GradScaler({ initScale: 128 }) : undefined;
-  const images = randomImages(batch, 3, side, side, 'float32');
-  const labels = hc.arange(0, batch, { dtype: 'int32' });
-  return () => {
+  return (images: hc.Tensor, labels: hc.Tensor<'int32'>): hc.Tensor => {
     optimizer.zeroGrad();
     const loss = hc.amp.autocast(dtype !== 'float32' && dtype, () => hc.crossEntropy(model.forward(images), labels));
     if (scaler) {
@@ -32,6 +33,20 @@ export function trainingStep(
     }
     return loss;
   };
+}
+
+/** A `classifierStep` on one batch that is already on the device. */
+export function trainingStep(
+  depth: Depth,
+  batch: number,
+  side: number,
+  dtype: hc.FloatType,
+  model = new ResNet(depth),
+): () => hc.Tensor {
+  const step = classifierStep(model, dtype);
+  const images = randomImages(batch, 3, side, side, 'float32');
+  const labels = hc.arange(0, batch, { dtype: 'int32' });
+  return () => step(images, labels);
 }
 
 function trainingWorkload(setting: Setting, dtype: hc.FloatType): Workload {
@@ -55,12 +70,14 @@ function trainingWorkload(setting: Setting, dtype: hc.FloatType): Workload {
     }),
     prepare() {
       const run = trainingStep(depth, batch, side, dtype);
-      return { run, check: () => checkFallingLoss(run) };
+      return setting.suite === 'gpu' ? compiledTraining(run) : { run, check: () => checkFallingLoss(run) };
     },
   };
 }
 
-function inferenceWorkload(dtype: 'float32' | 'float16'): Workload {
+/** On a GPU it is compiled, which needs no folding of the norms. */
+function inferenceWorkload({ suite }: Setting): Workload {
+  const dtype = suite === 'gpu' ? 'float16' : 'float32';
   return {
     group: 'inference',
     shape: 'ResNet-50, batch 1',
@@ -72,10 +89,12 @@ function inferenceWorkload(dtype: 'float32' | 'float16'): Workload {
       const model = new ResNet(50).eval();
       const image = randomImages(1, 3, 224, 224, dtype);
       const unfolded = hc.scope(() => hc.noGrad(() => model.forward(image.to('float32'))));
-      model.fold();
-      const forward = () => model.forward(image);
-      const run = () => hc.noGrad(() => hc.amp.autocast(dtype !== 'float32' && dtype, forward));
+      const forward = () => hc.noGrad(() => hc.amp.autocast(dtype !== 'float32' && dtype, () => model.forward(image)));
+      const compiled = suite === 'gpu' ? hc.compile(forward) : undefined;
+      if (compiled === undefined) model.fold();
+      const run = compiled ?? forward;
       const check = () => {
+        if (compiled) untilReplayed(compiled, () => void compiled());
         const error = run().to('float32').sub(unfolded).square().sum().div(unfolded.square().sum()).sqrt().item();
         if (!(error < LOGIT_ERROR[dtype]))
           throw new Error(`the logits are ${error} of their size from unfolded float32's`);
@@ -87,6 +106,6 @@ function inferenceWorkload(dtype: 'float32' | 'float16'): Workload {
 
 export function modelWorkloads(setting: Setting): Workload[] {
   const training = dtypesOf(setting).map((dtype) => trainingWorkload(setting, dtype));
-  if (setting.suite === 'cpu') return [...training, inferenceWorkload('float32')];
-  return [...training, ...detectorWorkloads(setting), inferenceWorkload('float16')];
+  if (setting.suite === 'cpu') return [...training, inferenceWorkload(setting)];
+  return [...training, ...detectorWorkloads(setting), inferenceWorkload(setting)];
 }
