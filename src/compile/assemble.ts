@@ -33,9 +33,8 @@ function launchesOn(device: Device, steps: readonly Step[], flow: Dataflow): Pro
     let [ready, needed] = [position, position + 1];
     if (step.family === 'conv' || step.family === 'matmul') {
       const { b, out } = step.operands;
-      const users = [...flow.readersOf(out.storage), ...flow.writersOf(out.storage)];
       ready = flow.lastWriter(b.storage, position) + 1;
-      needed = users.reduce((first, user) => (user > position ? Math.min(first, user) : first), steps.length);
+      needed = Math.min(flow.nextReader(out.storage, position), flow.nextWriter(out.storage, position), steps.length);
     }
     return {
       launch: asLaunch(step),

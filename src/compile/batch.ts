@@ -52,9 +52,8 @@ class Batch {
 function deadlineOf(flow: Dataflow, position: number): number {
   const { all, writes } = usesOf(flow.at(position) as Step);
   let deadline = Infinity;
-  for (const users of [...all.map((slot) => flow.writersOf(slot)), ...writes.map((slot) => flow.readersOf(slot))]) {
-    for (const user of users) if (user > position) deadline = Math.min(deadline, user);
-  }
+  for (const slot of all) deadline = Math.min(deadline, flow.nextWriter(slot, position));
+  for (const slot of writes) deadline = Math.min(deadline, flow.nextReader(slot, position));
   return deadline;
 }
 

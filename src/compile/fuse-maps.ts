@@ -48,7 +48,7 @@ class MapFusion {
   grow(position: number): number | undefined {
     const loop = loopOf(this.flow.at(position));
     if (loop === undefined) return undefined;
-    const loads = loadsOf(loop).sort((a, b) => bytesOf(b, loop) - bytesOf(a, loop));
+    const loads = loadsOf(loop).toSorted((a, b) => bytesOf(b, loop) - bytesOf(a, loop));
     for (const access of loads) {
       const earlier = this.flow.lastWriter(access.slot, position);
       const producer = loopOf(this.flow.at(earlier));
@@ -58,14 +58,12 @@ class MapFusion {
       const joined = this.#merge(...sides) ?? this.#recompute(...sides);
       if (joined !== undefined) return joined;
     }
-    for (let earlier = position - 1; earlier >= Math.max(0, position - siblingReach); earlier--) {
-      const sibling = loopOf(this.flow.at(earlier));
-      for (const theirs of sibling ? loadsOf(sibling) : []) {
-        const access = loads.find(({ slot, strides }) => slot === theirs.slot && !strides.includes(0));
-        const joined =
-          access && this.#merge(earlier, { loop: sibling as Loop, access: theirs }, position, { loop, access });
-        if (joined !== undefined) return joined;
-      }
+    for (const access of loads) {
+      const earlier = access.strides.includes(0) ? -1 : this.flow.lastReader(access.slot, position);
+      const sibling = position - earlier <= siblingReach ? loopOf(this.flow.at(earlier)) : undefined;
+      const theirs = sibling && loadsOf(sibling).find(({ slot }) => slot === access.slot);
+      const joined = theirs && this.#merge(earlier, { loop: sibling, access: theirs }, position, { loop, access });
+      if (joined !== undefined) return joined;
     }
     return undefined;
   }
@@ -82,7 +80,7 @@ class MapFusion {
 
     const { flow } = this;
     const isNeeded = (slot: Slot): boolean =>
-      slot.kind !== 'temporary' || [...flow.readersOf(slot)].some((reader) => reader !== later && reader > earlier);
+      slot.kind !== 'temporary' || flow.nextReader(slot, earlier) < later || flow.endOf(slot) > later;
     const stores = joined.stores.filter(({ to }) => isNeeded(to.slot));
     if (stores.length === 0 && joined.sum === undefined) return undefined;
     const origin = jointOrigin(...[earlier, later].map((each) => (flow.at(each) as Step).origin));
@@ -149,7 +147,7 @@ class MapFusion {
     const added = loads.filter((load) => !own.some((other) => sameAccess(load, other)));
     const addedBytes = added.reduce((total, load) => total + bytesOf(load, consumer), 0);
     const savedBytes = bytesOf(to, consumer);
-    const readers = [...flow.readersOf(slot)];
+    const readers = flow.readersOf(slot);
     const mayVanish = slot.kind === 'temporary' && readers.every((reader) => loopOf(flow.at(reader)));
     // Vectors that go with a tensor, such as a norm's, are allowed for.
     const slack = Math.max(savedBytes / 8, freeBytes);

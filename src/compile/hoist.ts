@@ -20,7 +20,7 @@ function hoist(
 ): Hoisted {
   const flow = new Dataflow(steps);
   const stays = new Set<number>();
-  const isReady = (slot: Slot): boolean => (flow.writersOf(slot).size > 0 ? slot.kind === 'temporary' : isFixed(slot));
+  const isReady = (slot: Slot): boolean => (flow.writersOf(slot).length > 0 ? slot.kind === 'temporary' : isFixed(slot));
   steps.forEach((step, position) => {
     if (!isCandidate(step) || !usesOf(step).all.every(isReady)) stays.add(position);
   });
@@ -35,7 +35,7 @@ function hoist(
     const { reads, writes } = usesOf(steps[position] as Step);
     writes.forEach(keepInPlace);
     for (const slot of reads) {
-      if (staying.has(slot) || flow.writersOf(slot).size === 0) continue;
+      if (staying.has(slot) || flow.writersOf(slot).length === 0) continue;
       const last = flow.lastWriter(slot, Infinity);
       if (last > position || !mayKeep(slot, steps[last] as Step)) keepInPlace(slot);
     }

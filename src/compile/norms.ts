@@ -59,11 +59,11 @@ function split(norm: LaunchStep<'normForward'>, x: View, y: View): Step[] {
 /** Where a map or a sum is the first to read a norm's result, the norm becomes its statistics and a map. */
 export function lowerNorms(steps: readonly Step[]): Step[] {
   const flow = new Dataflow(steps);
-  return steps.flatMap((step) => {
+  return steps.flatMap((step, position) => {
     if (step.family !== 'normForward') return [step];
     const { x, y, mask } = step.operands;
     if (x === undefined || y === undefined || mask !== undefined) return [step];
-    const firstReader = Math.min(...flow.readersOf(y.storage));
+    const firstReader = flow.nextReader(y.storage, position);
     return loopOf(flow.at(firstReader)) ? split(step, x, y) : [step];
   });
 }
