@@ -61,9 +61,9 @@ function splitIntoSections(entries) {
       entries.findLastIndex((entry, i) => i < end && entry.event === 'begin'),
       end,
     );
-    const [launches, graphs, mallocs, waits] = ['launch', 'graph', 'malloc', 'wait'].map((kind) =>
+    const [launches, graphs, libraries, mallocs, waits] = ['launch', 'graph', 'library', 'malloc', 'wait'].map((kind) =>
       inside.filter((entry) => entry.event === kind),
     );
-    return [{ name, notes, facts, launches, graphs, mallocs, waits }];
+    return [{ name, notes, facts, launches, graphs, libraries, mallocs, waits }];
   });
 }

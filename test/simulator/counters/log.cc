@@ -61,6 +61,16 @@ void Log::graph() const {
   if (isOpen()) writeLine(R"("event":"graph")");
 }
 
+void Log::library(std::string_view ptx) const {
+  if (!isOpen()) return;
+  std::string members = R"("event":"library","ptx":")";
+  for (const char character : ptx) {
+    const bool isSpecial = character < ' ' || character == '"' || character == '\\';
+    members += isSpecial ? format("\\u%04x", static_cast<unsigned char>(character)) : std::string(1, character);
+  }
+  writeLine(members + '"');
+}
+
 void Log::allocation(const char* call, uint64_t bytes) const {
   if (isOpen()) writeLine(format(R"("event":"malloc","call":"%s")", call) + member("bytes", bytes));
 }

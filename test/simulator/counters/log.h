@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 #include "executor/launch.h"
 
@@ -27,6 +28,7 @@ class Log {
   // A line for each instruction that has now run for the first time.
   void newlyRunInstructions(const Program& program) const;
   void graph() const;
+  void library(std::string_view ptx) const;
   void allocation(const char* call, uint64_t bytes) const;
   void wait(const char* call) const;
 

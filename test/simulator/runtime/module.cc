@@ -24,6 +24,9 @@ void initialise(const Variable& variable, const GlobalAddresses& addresses, std:
 
 LoadedKernel& Kernel::load(int device) {
   if (const auto found = onDevice.find(device); found != onDevice.end()) return found->second;
+  if (module->isText() && runtime().settings.refusesPtxText) {
+    reject(cudaErrorJitCompilationDisabled, "CUDA_DISABLE_PTX_JIT is set");
+  }
   const Function* function = module->syntax().findFunction(symbol);
   if (!function) reject(cudaErrorInvalidDeviceFunction, "the PTX has no kernel " + symbol);
   Program program = Builder(module->syntax(), module->globals(device)).build(*function);

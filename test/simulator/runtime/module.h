@@ -39,6 +39,7 @@ class Module {
 
   bool isLibrary = false;  // loaded by the program at run time, not embedded by nvcc
 
+  bool isText() const { return fatbin_ == nullptr; }
   Kernel& kernel(const std::string& symbol);
   const Image& image();
   const ModuleSyntax& syntax();

@@ -94,7 +94,8 @@ cudaError_t cudaGetKernel(cudaKernel_t* kernel, const void* stub) {
 // A fatbin is read in place, so it must outlive the library.
 cudaError_t cudaLibraryLoadData(cudaLibrary_t* library, const void* code, cudaJitOption*, void**, unsigned,
                                 cudaLibraryOption*, void**, unsigned) {
-  return call([&](Runtime&) {
+  return call([&](Runtime& state) {
+    if (!isFatbin(code)) state.log.library(static_cast<const char*>(code));
     auto module = isFatbin(code) ? std::make_unique<Module>(code)
                                  : std::make_unique<Module>(std::string(static_cast<const char*>(code)));
     module->isLibrary = true;

@@ -63,6 +63,7 @@ Settings readSettings() {
                          << 20;
   settings.launchOnly = readNumber("HALFCORE_SIM_LAUNCH_ONLY", 0, 0, 1, problem);
   settings.blockingLaunches = readNumber("CUDA_LAUNCH_BLOCKING", 0, 0, 1, problem);
+  settings.refusesPtxText = readNumber("CUDA_DISABLE_PTX_JIT", 0, 0, 1, problem);
   settings.checksAllRaces = readNumber("HALFCORE_SIM_ALL_RACES", 0, 0, 1, problem);
   settings.truncates = readNumber("HALFCORE_SIM_TRUNCATE", 0, 0, 1, problem);
   settings.logsInstructions = readNumber("HALFCORE_SIM_LOG_INSTRUCTIONS", 0, 0, 1, problem);

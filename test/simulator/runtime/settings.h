@@ -37,6 +37,7 @@ struct Settings {
   uint64_t memoryBytes = 0;
   bool launchOnly = false;
   bool blockingLaunches = false;
+  bool refusesPtxText = false;
   bool checksAllRaces = false;
   bool truncates = false;
   bool logsInstructions = false;
