@@ -1,3 +1,5 @@
+#include "cuda/kernels/reduce.h"
+
 #include "cuda/kernels/common/line_tiling.cuh"
 #include "cuda/kernels/common/pack.cuh"
 #include "cuda/kernels/kernels.h"
@@ -66,9 +68,9 @@ struct Best {
 
 // A reader loads kWidth neighbouring elements.
 
-template <DType kDType>
+template <DType kDType, int kPackWidth>
 struct PackReader {
-  static constexpr int kWidth = 4;
+  static constexpr int kWidth = kPackWidth;
   HC_DEVICE static Pack<kWidth> load(Array in, int64_t pack) {
     return loadPack<kWidth>({in.data, kDType}, pack * kWidth);
   }
@@ -88,14 +90,13 @@ struct IntegerReader {
   HC_DEVICE static Element load(Array in, int64_t index) { return {math::loadInteger(in.data, in.dtype, index)}; }
 };
 
-// The tiling counts packs. A pack lies along its line if lines are contiguous, and otherwise across kWidth lines.
-// With more than one chunk, the states go to `partials`, as [outer, chunks, inner].
+// Follows a ReducePlan. The states go to `partials`, if there are any. fused/kernel_ptx.cc adds in this very order.
 template <class Rule, class Reader>
 __global__ void __launch_bounds__(kBlockThreads, 3) reduceChunks(const ReduceParams params, const LineTiling tiling,
                                                                  typename Rule::State* partials, RangeFault* fault) {
   using State = typename Rule::State;
   constexpr int kWidth = Reader::kWidth;
-  constexpr int kStepsPerBlock = 128;
+  constexpr int kStepsPerBlock = ReducePlan::kStepsPerBlock;
   const LineShare share(tiling);
   const bool alongLine = params.lines.inner == 1;
   const auto merge = [&](State a, State b) { return Rule::merge(params.kind, a, b); };
@@ -157,51 +158,57 @@ __global__ void __launch_bounds__(kBlockThreads)
   if (share.leads()) Rule::store(params, share.line, total, fault);
 }
 
-template <class Rule, class Reader>
-void reduceWith(CudaContext& context, const ReduceParams& params) {
-  using State = typename Rule::State;
-  constexpr int kFewestSteps = 8;
-  constexpr int kBlocksPerMultiprocessor = 8;
-  Lines packs = params.lines;
-  (packs.inner == 1 ? packs.length : packs.inner) /= Reader::kWidth;
-
-  LineTiling tiling(packs, kFewestSteps);
-  const int64_t wanted = context.traits().multiprocessors * kBlocksPerMultiprocessor / tiling.blocks();
-  const int64_t possible = packs.length / (2 * kFewestSteps * tiling.lanes());
-  tiling.cutInto(roundUp(ceilDiv(packs.length, std::max<int64_t>(1, std::min(wanted, possible))), tiling.lanes()));
-
-  const Lines partialLines{params.lines.outer, tiling.chunks.divisor(), params.lines.inner};
-  const bool isCut = partialLines.length > 1;
-  const Scratch partials(context.host(),
-                         isCut ? partialLines.outer * partialLines.length * partialLines.inner * sizeof(State) : 0);
-  RangeFault* fault = std::is_same_v<Rule, IntegerSum> ? context.watchRanges() : nullptr;
-  context.host().noteKernel(isCut ? "reduce.chunks" : "reduce.lines");
-  context.launch(reduceChunks<Rule, Reader>, {tiling.blocks()}, params, tiling, partials.as<State>(), fault);
-  if (!isCut) return;
-  const LineTiling partialTiling(partialLines, 1);
-  context.launch({"reduce.partials", partials.roundTripBytes()}, reducePartials<Rule>, {partialTiling.blocks()}, params,
-                 partialTiling, partials.as<State>(), fault);
+template <class Rule>
+void mergePartials(CudaContext& context, const ReduceParams& params, const ReducePlan& plan, const Scratch& partials,
+                   RangeFault* fault) {
+  const LineTiling tiling(plan.partials, 1);
+  context.launch({"reduce.partials", partials.roundTripBytes()}, reducePartials<Rule>, {tiling.blocks()}, params,
+                 tiling, partials.as<typename Rule::State>(), fault);
 }
 
-template <class Rule>
+template <class Rule, class Reader>
+void reduceWith(CudaContext& context, ReduceParams params, const ReducePlan& plan) {
+  using State = typename Rule::State;
+  params.lines = plan.lines;
+  const Scratch partials(context.host(), plan.partialCount() * sizeof(State));
+  RangeFault* fault = std::is_same_v<Rule, IntegerSum> ? context.watchRanges() : nullptr;
+  context.host().noteKernel(plan.hasPartials() ? "reduce.chunks" : "reduce.lines");
+  context.launch(reduceChunks<Rule, Reader>, {plan.tiling.blocks()}, params, plan.tiling, partials.as<State>(), fault);
+  if (plan.hasPartials()) mergePartials<Rule>(context, params, plan, partials, fault);
+}
+
+template <class Rule, int kWidestPack>
 void reduceFloats(CudaContext& context, const ReduceParams& params) {
-  constexpr int kWidth = PackReader<DType::Float32>::kWidth;
-  const int64_t run = params.lines.inner == 1 ? params.lines.length : params.lines.inner;
-  if (run % kWidth != 0 || !isAligned(params.in.data, kWidth * sizeOf(params.in.dtype))) {
-    return reduceWith<Rule, FloatReader>(context, params);
-  }
-  withFloatType(params.in.dtype, [&](auto dtype) { reduceWith<Rule, PackReader<dtype.value>>(context, params); });
+  const auto isAlignedFor = [&](int width) {
+    return isAligned(params.in.data, std::min(kVectorBytes, width * sizeOf(params.in.dtype)));
+  };
+  const int widest = isAlignedFor(kWidestPack) ? kWidestPack : (isAlignedFor(4) ? 4 : 1);
+  const bool isPlainSum = params.kind == Kind::Sum && params.center == nullptr && widest == ReducePlan::kWidestPack;
+  const ReducePlan plan =
+      isPlainSum ? planSum(params.lines, context.traits()) : planReduce(params.lines, widest, context.traits());
+  if (plan.width == 1) return reduceWith<Rule, FloatReader>(context, params, plan);
+  withFloatType(params.in.dtype, [&](auto dtype) {
+    if (plan.width == 4) return reduceWith<Rule, PackReader<dtype.value, 4>>(context, params, plan);
+    reduceWith<Rule, PackReader<dtype.value, kWidestPack>>(context, params, plan);
+  });
 }
 
 }  // namespace
 
+void addPartialSums(CudaContext& context, const ReducePlan& plan, const Scratch& partials, Array out, float scale) {
+  mergePartials<FloatSum>(context, {.kind = Kind::Sum, .out = out, .scale = scale}, plan, partials, nullptr);
+}
+
 void reduce(CudaContext& context, const ReduceParams& params) {
   const bool sums = params.kind == Kind::Sum || params.kind == Kind::SumSquares || params.kind == Kind::SumExp;
   if (isFloat(params.in.dtype)) {
-    return sums ? reduceFloats<FloatSum>(context, params) : reduceFloats<Best<float>>(context, params);
+    // A best value has its position beside it, which leaves registers for only half as many.
+    return sums ? reduceFloats<FloatSum, ReducePlan::kWidestPack>(context, params)
+                : reduceFloats<Best<float>, 4>(context, params);
   }
-  return sums ? reduceWith<IntegerSum, IntegerReader>(context, params)
-              : reduceWith<Best<int64_t>, IntegerReader>(context, params);
+  const ReducePlan plan = planReduce(params.lines, 1, context.traits());
+  return sums ? reduceWith<IntegerSum, IntegerReader>(context, params, plan)
+              : reduceWith<Best<int64_t>, IntegerReader>(context, params, plan);
 }
 
 }  // namespace halfcore::cuda

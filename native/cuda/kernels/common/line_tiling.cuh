@@ -1,36 +1,9 @@
 #pragma once
 
-#include <algorithm>
-
-#include "core/view.h"
+#include "cuda/kernels/common/line_tiling.h"
 #include "cuda/kernels/common/threads.cuh"
 
 namespace halfcore::cuda {
-
-// How blocks share out Lines. Up to 32 neighbouring threads take neighbouring lines, as far as those are neighbours in
-// memory; `lanes` threads share each line; and a long line may be cut into chunks, one for each block.
-struct LineTiling {
-  Lines lines;
-  int neighbourShift, laneShift;
-  int64_t chunkLength;
-  Divider chunks;
-
-  // Gives each thread about `stepsPerThread` elements, if a block has lanes enough.
-  LineTiling(Lines shape, int stepsPerThread) : lines(shape), chunkLength(shape.length) {
-    neighbourShift = std::min(ceilLog2(lines.inner + 1) - 1, ceilLog2(kWarpSize));
-    laneShift = std::min(ceilLog2(ceilDiv(lines.length, stepsPerThread)), ceilLog2(kBlockThreads) - neighbourShift);
-  }
-
-  void cutInto(int64_t length) {
-    chunkLength = length;
-    chunks = Divider(ceilDiv(lines.length, length));
-  }
-
-  HC_INLINE int lanes() const { return 1 << laneShift; }
-  HC_INLINE int laneStride() const { return 1 << neighbourShift; }
-  HC_INLINE int linesPerBlock() const { return kBlockThreads >> laneShift; }
-  int64_t blocks() const { return ceilDiv(lines.outer * lines.inner, linesPerBlock()) * chunks.divisor(); }
-};
 
 // One thread's share. A thread past the last line gets no elements, but must still join the merges.
 struct LineShare {
