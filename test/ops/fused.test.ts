@@ -1,6 +1,6 @@
 // The families that stand for several maps must give the bits of those maps.
 import * as hc from 'halfcore';
-import { describe, expect, test } from 'vitest';
+import { describe, test } from 'vitest';
 import { launch, withStrides } from '../../dist/launch/launch.js';
 import { formulas } from '../../src/launch/formulas.ts';
 import { build, range } from '../reference/array.ts';
@@ -238,11 +238,6 @@ describe('mapEach', () => {
 
 test("an element's power does not depend on its neighbours' exponents", () => {
   const x = hc.rand([1 << 14]).add(1);
-  const mixed = x.pow(hc.tensor([2, 3]).tile([1 << 13]));
-  expect(mixed.slice(0, 0, 1 << 14, 2).data()).toEqual(
-    x
-      .pow(2)
-      .slice(0, 0, 1 << 14, 2)
-      .data(),
-  );
+  const evenPowers = (exponents: number[]) => x.pow(hc.tensor(exponents).tile([1 << 13])).slice(0, 0, 1 << 14, 2);
+  expectSameBits(evenPowers([2, 3]), evenPowers([2, 2]));
 });
