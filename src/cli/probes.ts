@@ -1,6 +1,7 @@
 // Small runs of every kernel family, whose results two devices can compare.
 import * as hc from '../index.js';
-import { launch } from '../launch/launch.js';
+import type { Formula } from '../launch/formulas.js';
+import { launch, withStrides } from '../launch/launch.js';
 
 /**
  * The same numbers in every process and dtype: multiples of 1/32 in [-2, 2), which 16 bits hold exactly. Float32 holds
@@ -86,6 +87,41 @@ function mappedTogether(inputs: Inputs): hc.Tensor[] {
   return [...casts, ...sums].map(({ out }) => out);
 }
 
+/** A gated SiLU and its sum as one fused program, which must give the very bits of the ops that it stands for. */
+function fusedGate(inputs: Inputs, rows: number, channels: number): hc.Tensor[] {
+  const extents = [rows, channels];
+  const [x, bias, gate] = [inputs.constant(...extents), inputs.constant(channels), inputs.constant(...extents)];
+  const gated = x.add(bias).silu().mul(gate);
+  const sums = gated.sum({ dim: 0 });
+  const instruction = (formula: Formula, a: number, b = 0, isStored = false) => {
+    return { formula, integer: false, coefficients: { alpha: 0, beta: 0 }, a, b, c: 0, dtype: x.dtypeCode, isStored };
+  };
+  const fuse = (out: hc.Tensor, sums?: hc.Tensor): void =>
+    launch(
+      'fused',
+      {
+        extents,
+        instructions: [instruction('add', 0, 1), instruction('silu', 3), instruction('mul', 4, 2, true)],
+        sum: { firstLengthDim: 0, firstInnerDim: 1, scale: 1 },
+      },
+      { inputs: [x, withStrides(bias, [0, 1]), gate].map((value) => ({ value })), outputs: [{ value: out }], sums },
+    );
+
+  const [alone, beside, fusedSums] = [hc.zerosLike(gated), hc.zerosLike(gated), hc.zerosLike(sums)];
+  fuse(alone);
+  fuse(beside, fusedSums);
+  for (const [fused, separate] of [
+    [alone, gated],
+    [beside, gated],
+    [fusedSums, sums],
+  ] as const) {
+    const [got, wanted] = [fused.data(), separate.data()];
+    const at = got.findIndex((value, position) => !Object.is(value, wanted[position]));
+    if (at >= 0) throw new Error(`element ${at} is ${got[at]} when fused, and ${wanted[at]} when not`);
+  }
+  return [alone, fusedSums];
+}
+
 const RUNS: Record<string, Probe['run']> = {
   matmul: (inputs) => [
     hc.matmul(inputs.variable(264, 200), inputs.variable(200, 136)),
@@ -111,6 +147,7 @@ const RUNS: Record<string, Probe['run']> = {
     inputs.variable(999).gelu(),
     inputs.variable(7, 50).transpose(0, 1).exp(),
   ],
+  'fused maps': (inputs) => [...fusedGate(inputs, 1024, 90), ...fusedGate(inputs, 33, 19)],
   'batched maps': mappedTogether,
   random: ({ dtype }) => [hc.rand([1000], { dtype }), hc.randn([1000], { dtype }), hc.randperm(100)],
   reduction: (inputs) => [

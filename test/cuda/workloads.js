@@ -3,6 +3,7 @@
 import * as hc from 'halfcore';
 import { launch } from '../../dist/launch/launch.js';
 import { plansFor, withPlan } from '../../dist/native/diagnostics.js';
+import { resultsOf, runFused, usualPrograms } from '../support/fused-programs.js';
 
 const HALVES = ['float16', 'bfloat16'];
 const FLOATS = [...HALVES, 'float32'];
@@ -178,6 +179,21 @@ add('casts of many tensors in one launch', ({ reals, device }) => {
   launch('mapEach', { kind: 'copy', integer: false }, { tensors });
   return tensors.map(({ out }) => out);
 });
+
+for (const extents of [
+  [2, 8, 8, 64],
+  [1, 3, 3, 819],
+  [2, 16, 24, 90],
+]) {
+  add(`fused programs over ${extents.join('x')}`, ({ integers, reals }) => {
+    const make = (shape, dtype) => (FLOATS.includes(dtype) ? reals(shape, dtype) : integers(shape, dtype, 0, 1));
+    return usualPrograms(extents, 'float16', make).flatMap(({ build }) => {
+      const program = build();
+      runFused(program);
+      return resultsOf(program);
+    });
+  });
+}
 
 add('random numbers', ({ device }) => [hc.randn([1001], { device })]);
 
