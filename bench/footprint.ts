@@ -1,8 +1,9 @@
-// The figures that compare the library with itself: memory, start-up, and growth with size.
+// The figures that compare the library with itself: memory, start-up, compiling, and growth with size.
 import { execFileSync } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
 import { collectGarbage } from '#diagnostics';
 import { median, type Peaks } from '#timing';
+import { type compileProbes, INFERENCE_SIDE, LARGEST_ACTIVATION_BYTES } from './compile-probes.js';
 import { convWorkload } from './conv.js';
 import { addWorkload } from './elementwise.js';
 import { measure } from './harness.js';
@@ -18,19 +19,22 @@ function numberFrom(program: string): number {
   return Number(execFileSync(process.execPath, ['--input-type=module', '--eval', program], options));
 }
 
-type Probes = typeof probes;
+type Probes = typeof probes & typeof compileProbes;
 
 function probe<Name extends keyof Probes>(name: Name, ...args: Parameters<Probes[Name]>): number {
-  const module = new URL('memory-probes.js', import.meta.url);
-  return numberFrom(`console.log(String((await import('${module}')).probes.${name}(...${JSON.stringify(args)})))`);
+  return numberFrom(`
+    import { compileProbes } from '${new URL('compile-probes.js', import.meta.url)}';
+    import { probes } from '${new URL('memory-probes.js', import.meta.url)}';
+    console.log(String(await { ...probes, ...compileProbes }.${name}(...${JSON.stringify(args)})));`);
+}
+
+function ratio(label: string, a: number, b: number, atMost: number): Result {
+  const mebibytes = (bytes: number) => `${Math.round(bytes / 2 ** 20)} MiB`;
+  return { label: `${label} (${mebibytes(a)} / ${mebibytes(b)})`, value: a / b, unit: '×', atMost };
 }
 
 function memoryResults(): Result[] {
   const [full, half] = [probe('trainingPeak', 'float32', true), probe('trainingPeak', 'float16', true)];
-  const mebibytes = (bytes: number) => `${Math.round(bytes / 2 ** 20)} MiB`;
-  const ratio = (label: string, a: number, b: number, atMost: number): Result => {
-    return { label: `${label} (${mebibytes(a)} / ${mebibytes(b)})`, value: a / b, unit: '×', atMost };
-  };
   return [
     ratio('memory of a ResNet-50 step in scope, float16 over float32', half, full, 0.65),
     ratio('memory of that float16 step, without scope over with', probe('trainingPeak', 'float16', false), half, 1.6),
@@ -46,6 +50,33 @@ function memoryResults(): Result[] {
       unit: '×',
       atMost: 2,
     },
+  ];
+}
+
+function compiledMemoryResults(): Result[] {
+  const step = (name: string, network: 'mobile' | 'efficientDet') => {
+    const [compiled, eager] = [probe('stepPeak', network, true), probe('stepPeak', network, false)];
+    return ratio(`memory of a compiled ${name} step, over eager's in scope`, compiled, eager, 1);
+  };
+  const inference = `memory of compiled ResNet-50 inference at ${INFERENCE_SIDE}², over its largest activation`;
+  return [
+    step('MobileNetV3', 'mobile'),
+    step('EfficientDet-D0', 'efficientDet'),
+    ratio(inference, probe('compiledInferencePeak'), LARGEST_ACTIVATION_BYTES, 3),
+  ];
+}
+
+function compiledLatencyResults(): Result[] {
+  const usual = (name: 'compileTime' | 'longestStall') => median([probe(name), probe(name), probe(name)]);
+  const stall = `the event loop's longest stall during async ResNet-50 inference at ${INFERENCE_SIDE}²`;
+  return [
+    {
+      label: "compiling EfficientDet-D0's step, beyond running it",
+      value: usual('compileTime'),
+      unit: ' ms',
+      atMost: 1000,
+    },
+    { label: stall, value: usual('longestStall'), unit: ' ms', atMost: 5 },
   ];
 }
 
@@ -92,6 +123,8 @@ export async function footprintResults(setting: Setting, peaks: Peaks, filter: R
   if (setting.suite !== 'cpu') return [];
   return [
     ...(filter.test('footprint') ? memoryResults() : []),
+    ...(filter.test('compiled memory') ? compiledMemoryResults() : []),
+    ...(filter.test('compiled latency') ? compiledLatencyResults() : []),
     ...(filter.test('heap') ? heapResults() : []),
     ...(filter.test('import') ? importResults() : []),
     ...(filter.test('growth') ? await growthResults(setting, peaks) : []),

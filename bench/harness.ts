@@ -21,7 +21,10 @@ export interface Row extends Pick<Workload, 'group' | 'shape' | 'dtype'> {
   readonly peerMs: Record<string, number>;
 }
 
-/** Rows that memory bounds are few, and feel the machine's other tenants most. */
+/** Among a row's peers, halfcore itself without `compile`. */
+export const EAGER = 'eager';
+
+/** Rows that memory bounds, as it does the compiled steps, are few, and feel the machine's other tenants most. */
 const [ROUNDS, MEMORY_BOUND_ROUNDS] = [3, 7];
 const ROUND_MS = 20;
 /** Work this short feels its calls, and is timed only after the JIT has had this long with it. */
@@ -46,6 +49,10 @@ function sampleByWallClock(run: () => unknown, milliseconds: number): number[] {
   return samples;
 }
 
+function warmUp(device: hc.Device, run: () => unknown): void {
+  if (device === 'cpu' && median(sample(device, run, 0)) < SHORT_WORK_MS) sample(device, run, WARM_UP_MS);
+}
+
 /** Checks the workload, and then times it and its peers in turn, so that a change in the machine's mood meets all. */
 export async function measure(
   workload: Workload,
@@ -54,22 +61,26 @@ export async function measure(
   peers: Peer[],
 ): Promise<Row> {
   hc.manualSeed(0);
-  const { run, check } = workload.prepare();
+  const { run, eager, check } = workload.prepare();
   try {
     hc.scope(check);
   } catch (cause) {
     throw new FailedCheck(`${nameOf(workload)} failed its check`, { cause });
   }
 
-  if (device === 'cpu' && median(sample(device, run, 0)) < SHORT_WORK_MS) sample(device, run, WARM_UP_MS);
+  warmUp(device, run);
   const byWallClock = device !== 'cpu' && workload.isNetwork === true;
   if (byWallClock) sampleByWallClock(run, WARM_UP_MS);
   const ours: number[] = [];
-  const theirs = new Map<Peer, number[]>();
+  const theirs = new Map<Pick<Peer, 'name' | 'sample'>, number[]>();
+  if (eager) {
+    warmUp(device, eager);
+    theirs.set({ name: EAGER, sample: async (milliseconds) => sample(device, eager, milliseconds) }, []);
+  }
   for (const peer of peers) if (await peer.prepare(workload)) theirs.set(peer, []);
   // A whole network takes longer than a round, and would give too few samples.
   const roundMs = workload.work === undefined ? 10 * ROUND_MS : ROUND_MS;
-  const rounds = workload.work && 'bytes' in workload.work ? MEMORY_BOUND_ROUNDS : ROUNDS;
+  const rounds = eager || (workload.work && 'bytes' in workload.work) ? MEMORY_BOUND_ROUNDS : ROUNDS;
   for (let round = 0; round < rounds; round++) {
     for (const [peer, samples] of theirs) {
       samples.push(...(await peer.sample(roundMs, byWallClock)));

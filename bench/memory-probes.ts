@@ -10,7 +10,7 @@ export const ANNOTATIONS = 860_000;
 const TIMED_MILLISECONDS = 8000;
 
 /** The peak of tensor memory over a few warm runs. */
-function peakOf(work: () => unknown, isScoped: boolean): number {
+export function peakOf(work: () => unknown, isScoped: boolean): number {
   const run = isScoped ? () => hc.scope(() => void work()) : work;
   run();
   collectGarbage();
@@ -19,7 +19,7 @@ function peakOf(work: () => unknown, isScoped: boolean): number {
   return hc.memoryStats().peakBytes;
 }
 
-function inference(height: number, width: number, dtype: hc.FloatType): () => hc.Tensor {
+export function inference(height: number, width: number, dtype: hc.FloatType): () => hc.Tensor {
   const model = new ResNet(50).eval().to(dtype);
   const image = randomImages(1, 3, height, width, dtype);
   return () => hc.noGrad(() => model.forward(image));

@@ -46,7 +46,7 @@ function speedUpTable(report: Report): string {
 }
 
 function timeTable(report: Report): string {
-  const shown = /^((matmul 1024×|conv forward 8×64×56² to 64, 3×3).* float|nms|training|inference|add)/;
+  const shown = /^((matmul 1024×|conv forward 8×64×56² to 64, 3×3).* float|nms|training|compiled|inference|add)/;
   const text = (ms: number) => (ms < 0.01 ? `${(ms * 1e6).toFixed(0)} ns` : `${Number(ms.toPrecision(3))} ms`);
   const rows = report.rows
     .filter((row) => shown.test(nameOf(row)))
@@ -80,7 +80,7 @@ if (best === undefined) {
 const others = best.results
   .filter((result) => result.over !== 'PyTorch')
   .map((result) => [
-    result.label + (result.over ? `, speed-up over ${result.over}` : ''),
+    [result.label, result.dtype, result.over && `speed-up over ${result.over}`].filter(Boolean).join(', '),
     cellOf(result),
     targetOf(result),
   ]);

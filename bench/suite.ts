@@ -1,6 +1,7 @@
 // Which rows the benchmark has on a device.
 import type * as hc from 'halfcore';
 import { runPeakLoop } from '#diagnostics';
+import { compiledWorkloads } from './compiled.js';
 import { convWorkloads } from './conv.js';
 import { elementwiseWorkloads } from './elementwise.js';
 import { matmulWorkloads } from './matmul.js';
@@ -16,6 +17,7 @@ const FAMILIES = [
   normWorkloads,
   nmsWorkloads,
   modelWorkloads,
+  compiledWorkloads,
   elementwiseWorkloads,
   sameDtypeWorkloads,
 ];

@@ -1,6 +1,6 @@
 import type * as hc from 'halfcore';
 import type { Peaks } from '#timing';
-import type { Row } from './harness.js';
+import { EAGER, type Row } from './harness.js';
 import type { Setting } from './workload.js';
 
 /** A figure that sums up some rows, or stands alone. */
@@ -59,6 +59,10 @@ const FLOORS: Record<Setting['suite'], Record<string, Floor>> = {
   },
 };
 
+/** The least speed-up of a compiled step over eager, by its group, and over PyTorch at its best. */
+const OVER_EAGER: Record<string, number> = { 'compiled step': 1.4, 'compiled tiny step': 4 };
+const OVER_BEST_PYTORCH = 1.5;
+
 const geometricMean = (values: number[]) => Math.exp(values.reduce((sum, x) => sum + Math.log(x), 0) / values.length);
 
 function grouped(rows: Row[], keyOf: (row: Row) => string): [Row, ...Row[]][] {
@@ -104,10 +108,22 @@ function normBandwidths(rows: Row[]): Result[] {
   });
 }
 
-export function summarise(setting: Pick<Setting, 'suite' | 'scaledDown'>, rows: Row[]): Result[] {
+function compiledSpeedUps({ group, shape, dtype, ms, peerMs }: Row): Result[] {
+  const { [EAGER]: eagerMs = Number.NaN, ...others } = peerMs;
+  const row = { label: `${group}, ${shape}`, dtype, unit: '×' } as const;
+  const overEager = { ...row, value: eagerMs / ms, over: EAGER, atLeast: OVER_EAGER[group] };
+  const names = Object.keys(others);
+  if (names.length === 0) return [overEager];
+  const over = names.length > 1 ? 'the faster of PyTorch and torch.compile' : `${names} alone`;
+  return [overEager, { ...row, value: Math.min(...Object.values(others)) / ms, over, atLeast: OVER_BEST_PYTORCH }];
+}
+
+export function summarise(setting: Pick<Setting, 'suite' | 'scaledDown'>, allRows: Row[]): Result[] {
+  const rows = allRows.filter(({ peerMs }) => !(EAGER in peerMs));
   const results = [
     ...meanSpeedUps(setting, rows),
     ...(setting.suite === 'cpu' ? worstShapes(rows) : normBandwidths(rows)),
+    ...allRows.filter(({ peerMs }) => EAGER in peerMs).flatMap(compiledSpeedUps),
   ];
   // A GPU's targets say nothing about its rows on a CPU.
   return setting.scaledDown ? results.map((result) => ({ ...result, atLeast: undefined })) : results;
@@ -120,4 +136,5 @@ export function targetOf({ atLeast, atMost, unit }: Result): string {
   return atMost !== undefined ? `≤ ${atMost}${unit}` : '';
 }
 
-export const figureOf = ({ value, unit }: Result): string => value.toFixed(unit === '×' ? 2 : 0) + unit;
+export const figureOf = ({ value, unit }: Result): string =>
+  value.toFixed(unit === '×' ? 2 : Number(value < 10)) + unit;

@@ -15,7 +15,8 @@ const USAGE = `Usage: npm run bench -- [options] [filter]
 
 Checks, then times, each row on the default device (HALFCORE_DEVICE).
 
-  filter          a regular expression for the rows' names, such as 'conv weight.* float16', 'footprint', 'heap', 'import' or 'growth'
+  filter          a regular expression for the rows' names, such as 'conv weight.* float16', 'compiled',
+                  'footprint', 'heap', 'import' or 'growth'
   --peer <name>   alternate with pytorch or onnx, installed under .cache/ on first use; may be given twice;
                   pytorch-graphs (CUDA graphs) and pytorch-compile join only the whole networks
   --json          print one JSON report, and the progress on stderr
@@ -42,7 +43,7 @@ function readArguments() {
 function resultText(result: Result): string {
   const label = [result.label, result.dtype, result.over && `over ${result.over}`].filter(Boolean).join(', ');
   const verdict = targetOf(result) && `  target ${targetOf(result)}: ${isMet(result) ? 'met' : 'MISSED'}`;
-  return label.padEnd(82) + figureOf(result).padStart(8) + verdict;
+  return label.padEnd(96) + figureOf(result).padStart(8) + verdict;
 }
 
 const given = readArguments();

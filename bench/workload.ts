@@ -23,6 +23,8 @@ export interface PeerSpec {
 export interface Prepared {
   /** One repetition, which the harness calls inside `scope`. */
   run(): unknown;
+  /** The same work without `compile`, to be timed in turn with `run`. */
+  eager?(): unknown;
   /** Throws unless the work gives the right result. */
   check(): void;
 }

@@ -92,6 +92,17 @@ def train(
     return training_step(lambda: functional.cross_entropy(model(x), labels), optimizer, dtype, mode, init_scale=128)
 
 
+def mobile(
+    device: torch.device, dtype: torch.dtype, mode: str, blocks: list[list], batch: int, side: int, lr: float
+) -> Step:
+    from pytorch_mobile import MobileNet
+
+    model = MobileNet(blocks).to(device, memory_format=torch.channels_last)
+    optimizer = torch.optim.SGD(model.parameters(), lr=lr, momentum=0.9)
+    x, labels = images(device, batch, side, torch.float32), torch.arange(batch, device=device)
+    return training_step(lambda: functional.cross_entropy(model(x), labels), optimizer, dtype, mode, init_scale=1)
+
+
 def infer(device: torch.device, dtype: torch.dtype, mode: str, depth: int) -> Step:
     from torch.fx.experimental.optimization import fuse
 
@@ -122,4 +133,4 @@ def retinanet(
     return training_step(loss_of, optimizer, dtype, mode, initScale, largestNorm)
 
 
-NETWORKS = (train, infer, retinanet)
+NETWORKS = (train, mobile, infer, retinanet)
