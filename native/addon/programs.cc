@@ -18,14 +18,19 @@ int slotIndex(Call& call, Program& program) {
   return static_cast<int>(call.integer(0, std::ssize(program.slots()) - 1));
 }
 
+template <class Number, napi_typedarray_type kType>
+std::span<const Number> numbersOf(Call& call) {
+  const Napi::Value array = call.argument();
+  require(array.IsTypedArray() && array.As<Napi::TypedArray>().TypedArrayType() == kType,
+          "expected another kind of typed array");
+  const auto numbers = array.As<Napi::TypedArrayOf<Number>>();
+  return {numbers.Data(), numbers.ElementLength()};
+}
+
 void addProgram(Call& call) {
   Replayer& replayer = replayerOf(call);
   const int64_t id = call.integer();
-  const Napi::Value array = call.argument();
-  require(array.IsTypedArray() && array.As<Napi::TypedArray>().TypedArrayType() == napi_float64_array,
-          "expected a Float64Array");
-  const auto numbers = array.As<Napi::Float64Array>();
-  replayer.add(id, {numbers.Data(), numbers.ElementLength()});
+  replayer.add(id, numbersOf<double, napi_float64_array>(call));
 }
 
 void removeProgram(Call& call) {
@@ -55,16 +60,18 @@ void copySlot(Call& call) {
 
 napi_value slotWindow(Call& call) {
   Program& program = programOf(call);
-  const Program::Slot& slot = program.slots()[slotIndex(call, program)];
+  Program::Slot& slot = program.slots()[slotIndex(call, program)];
   require(!slot.isBound, "the slot is not in the arena");
-  return call.instance().buffers.share(program.arena().window(slot.arenaOffset, slot.bytes));
+  std::shared_ptr<Buffer> window = program.arena().window(slot.arenaOffset, slot.bytes);
+  slot.lastWindow = window;
+  return call.instance().buffers.share(std::move(window));
 }
 
-void beginReplay(Call& call) {
+napi_value beginReplay(Call& call) {
   Replayer& replayer = replayerOf(call);
   const int64_t id = call.integer();
   if (!call.flag()) call.instance().background.waitForAll();
-  replayer.begin(id);
+  return Napi::Boolean::New(call.env(), replayer.begin(id, numbersOf<int32_t, napi_int32_array>(call)));
 }
 
 void endReplay(Call& call) { replayerOf(call).end(); }

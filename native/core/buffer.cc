@@ -37,9 +37,9 @@ void Buffer::moveTo(Block* block) {
   outdateCopyKeys();
 }
 
-void Buffer::showInstead(std::shared_ptr<Buffer> whole) {
+void Buffer::showInstead(std::shared_ptr<Buffer> whole, size_t offset) {
   whole_ = std::move(whole);
-  offset_ = 0;
+  offset_ = offset;
   outdateCopyKeys();
 }
 

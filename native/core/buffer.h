@@ -40,7 +40,8 @@ class Buffer final : public WeightCopies, public Tenant {
   bool canMove() const override { return pins_ == 0; }
   void moveTo(Block* block) override;
   // For a window that is not pinned. The caller brings the contents along.
-  void showInstead(std::shared_ptr<Buffer> whole);
+  void showInstead(std::shared_ptr<Buffer> whole, size_t offset = 0);
+  bool shows(const Buffer& whole) const { return whole_.get() == &whole; }
 
   // Outdates its copies.
   void noteWrite() {

@@ -6,6 +6,11 @@
 
 namespace halfcore {
 
+std::shared_ptr<Buffer> Arena::occupant(const Window& window) const {
+  std::shared_ptr<Buffer> buffer = window.buffer.lock();
+  return buffer && !buffer->shows(*nowhere_) ? buffer : nullptr;
+}
+
 void Arena::clear(size_t bytes) {
   const auto isPinned = [](const Window& window) {
     const std::shared_ptr<Buffer> buffer = window.buffer.lock();
@@ -26,7 +31,7 @@ void Arena::evacuate() {
   Pins pins;
   pins.add(memory_);
   for (; !windows_.empty(); windows_.pop_back()) {
-    const std::shared_ptr<Buffer> buffer = windows_.back().buffer.lock();
+    const std::shared_ptr<Buffer> buffer = occupant(windows_.back());
     if (!buffer) continue;
     std::shared_ptr<Buffer> unkept;
     std::shared_ptr<Buffer>& home = keepsAddresses_ ? homes_[windows_.back().place] : unkept;
@@ -37,10 +42,16 @@ void Arena::evacuate() {
 }
 
 std::shared_ptr<Buffer> Arena::window(size_t offset, size_t bytes) {
-  require(bytes > 0 && bytes <= this->bytes() && offset <= this->bytes() - bytes, "the window is outside the arena");
-  auto buffer = std::make_shared<Buffer>(memory_, offset, bytes);
-  windows_.push_back({buffer, {offset, bytes}});
+  auto buffer = std::make_shared<Buffer>(nowhere_, 0, bytes);
+  show(buffer, offset);
   return buffer;
+}
+
+void Arena::show(const std::shared_ptr<Buffer>& window, size_t offset) {
+  const size_t bytes = window->bytes();
+  require(bytes > 0 && bytes <= this->bytes() && offset <= this->bytes() - bytes, "the window is outside the arena");
+  window->showInstead(memory_, offset);
+  windows_.push_back({window, {offset, bytes}});
 }
 
 std::shared_ptr<Buffer> Arena::scratch(size_t bytes) {
@@ -56,13 +67,12 @@ void Arena::release() {
   // The windows' contents wait on the host while their new buffers are cut from what the arena gave back.
   std::vector<std::pair<std::shared_ptr<Buffer>, std::vector<char>>> survivors;
   for (const Window& window : windows_) {
-    const std::shared_ptr<Buffer> buffer = window.buffer.lock();
+    const std::shared_ptr<Buffer> buffer = occupant(window);
     if (!buffer) continue;
     std::vector<char>& contents = survivors.emplace_back(buffer, buffer->bytes()).second;
     device_.backend().download(contents.data(), buffer->data(), contents.size());
   }
-  const auto nowhere = std::make_shared<Buffer>(device_, 0);
-  for (const auto& [buffer, contents] : survivors) buffer->showInstead(nowhere);
+  for (const auto& [buffer, contents] : survivors) vacate(*buffer);
   windows_.clear();
   homes_.clear();
   scratch_.reset();

@@ -21,6 +21,9 @@ class Arena {
   const std::shared_ptr<Buffer>& memory() const { return memory_; }
   bool isInUse() const { return memory_ && !memory_->canMove(); }
   std::shared_ptr<Buffer> window(size_t offset, size_t bytes);
+  // For a window whose contents are of no more use, and so need not be moved out. `show` gives it a place again.
+  void vacate(Buffer& window) { window.showInstead(nowhere_); }
+  void show(const std::shared_ptr<Buffer>& window, size_t offset);
 
   // For graphs' kernels. Pinned.
   std::shared_ptr<Buffer> scratch(size_t bytes);
@@ -38,9 +41,12 @@ class Arena {
     Place place;
   };
 
+  // Null if it has been freed or vacated.
+  std::shared_ptr<Buffer> occupant(const Window& window) const;
   void evacuate();
 
   Device& device_;
+  std::shared_ptr<Buffer> nowhere_ = std::make_shared<Buffer>(device_, 0);
   std::shared_ptr<Buffer> memory_;
   std::shared_ptr<Buffer> scratch_;
   std::vector<Window> windows_;

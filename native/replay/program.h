@@ -23,6 +23,7 @@ class Program {
     std::weak_ptr<Buffer> binding;
     size_t bindingOffset = 0;
     std::shared_ptr<HostCopies> backgroundCopies;
+    std::weak_ptr<Buffer> lastWindow;
   };
 
   struct Launch {

@@ -48,14 +48,26 @@ Replayer::Entry& Replayer::entry(int64_t id) {
   return found->second;
 }
 
-void Replayer::begin(int64_t id) {
+bool Replayer::begin(int64_t id, std::span<const int32_t> refilled) {
   const size_t bytes = program(id).arenaBytes();
+  const std::vector<Program::Slot>& slots = program(id).slots();
+  std::vector<std::pair<std::shared_ptr<Buffer>, size_t>> windows;
+  for (const int32_t index : refilled) {
+    const Program::Slot& slot = slots[checkInteger(index, 0, std::ssize(slots) - 1)];
+    require(windows.emplace_back(slot.lastWindow.lock(), slot.arenaOffset).first != nullptr, "the slot has no window");
+  }
+  const bool refills = std::ranges::all_of(windows, [](const auto& window) { return window.first->canMove(); });
+  if (!refills) windows.clear();
+  for (const auto& [window, offset] : windows) arena_.vacate(*window);
   if (bytes > arena_.bytes()) dropGraphs();
   arena_.clear(bytes);
+  for (const auto& [window, offset] : windows) arena_.show(window, offset);
+
   const bool isShared = arena_.isInUse();  // With a background job.
   running_ = std::make_unique<Pins>();
   const Buffer& memory = running_->add(arena_.memory());
   if (device_.diagnostics().poison && bytes > 0 && !isShared) device_.backend().fillBytes(memory.data(), 0xFF, bytes);
+  return refills;
 }
 
 Replayer::Segment& Replayer::segmentOf(Entry& entry, int first, int end) {

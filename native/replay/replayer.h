@@ -17,8 +17,9 @@ class Replayer {
   void remove(int64_t id);
   Program& program(int64_t id) { return entry(id).program; }
 
-  // Readies the arena for a program, and keeps it in place until `end`.
-  void begin(int64_t id);
+  // Readies the arena for a program, and keeps it in place until `end`. The last windows of the `refilled` slots lose
+  // their contents, and will show the run's. Returns false, and leaves them all alone, if one of them is pinned.
+  bool begin(int64_t id, std::span<const int32_t> refilled);
   void end() {
     graphOfRun_ = nullptr;
     running_.reset();

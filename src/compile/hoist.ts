@@ -20,7 +20,8 @@ function hoist(
 ): Hoisted {
   const flow = new Dataflow(steps);
   const stays = new Set<number>();
-  const isReady = (slot: Slot): boolean => (flow.writersOf(slot).length > 0 ? slot.kind === 'temporary' : isFixed(slot));
+  const isReady = (slot: Slot): boolean =>
+    flow.writersOf(slot).length > 0 ? slot.kind === 'temporary' : isFixed(slot);
   steps.forEach((step, position) => {
     if (!isCandidate(step) || !usesOf(step).all.every(isReady)) stays.add(position);
   });

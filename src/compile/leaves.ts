@@ -78,15 +78,19 @@ export class LeafRecord {
     return this.left !== 'same' || this.#requiresGrad !== this.#requiredGrad || this.#clears + this.#additions > 0;
   }
 
-  /** After a replay. */
-  apply(tensors: readonly AnyTensor[], storageOf: (slot: Slot) => Storage): void {
+  get leftSlot(): Slot | undefined {
+    return typeof this.left === 'object' ? this.left.slot : undefined;
+  }
+
+  /** After a replay. `storage` holds what it left in `leftSlot`. */
+  apply(tensors: readonly AnyTensor[], storage: Storage | undefined): void {
     const { subject, left } = this;
     const leaf = typeof subject === 'number' ? leafOf(at(tensors, subject) as Tensor) : subject;
     leaf.requiresGrad = this.#requiresGrad;
     leaf.clears += this.#clears;
     leaf.additions += this.#additions;
     if (left !== 'same')
-      leaf.install(left === 'none' ? undefined : new Tensor(storageOf(left.slot), left.dtype, left.layout, 0));
+      leaf.install(left === 'none' ? undefined : new Tensor(storage as Storage, left.dtype, left.layout, 0));
   }
 }
 

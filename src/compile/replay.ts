@@ -8,6 +8,7 @@ import { Storage } from '../launch/storage.js';
 import type { Handle } from '../native/binding.js';
 import { type Assembly, assemble, type Segment } from './assemble.js';
 import type { Call, Region } from './call.js';
+import { LeftGradients } from './gradients.js';
 import type { LeafRecord } from './leaves.js';
 import { optimise } from './passes.js';
 import { Prologue } from './prologue.js';
@@ -49,7 +50,7 @@ export class Replay {
   readonly #copiedArguments: ReadonlySet<Slot>;
   readonly #variables = new Map<Slot, { words: Int32Array; storage: Storage }>();
   readonly #readGradients: readonly LeafRecord[];
-  readonly #changedLeaves: readonly LeafRecord[];
+  readonly #leftGradients: LeftGradients;
 
   /** `call` is any that the trace suits. */
   constructor(trace: Trace, call: Call) {
@@ -77,7 +78,7 @@ export class Replay {
       this.#variables.set(slot, { words: new Int32Array(slot.bytes / Int32Array.BYTES_PER_ELEMENT), storage });
     }
     this.#readGradients = trace.leaves.filter(({ found }) => found?.slot.kind === 'input' && slots.has(found.slot));
-    this.#changedLeaves = trace.leaves.filter((leaf) => leaf.hasEffect);
+    this.#leftGradients = new LeftGradients(trace.leaves);
   }
 
   get isOnCpu(): boolean {
@@ -116,16 +117,9 @@ export class Replay {
   run(call: Call, inputs: Input[], adopt: (tensor: AnyTensor) => void, mayGoOn: boolean): Outcome {
     const { programs, parts, written } = this.#assembly;
     const inBackground = mayGoOn && this.#canRunInBackground(inputs);
-    // Before the arena is cleared, which would have to move these out.
-    for (const leaf of this.#changedLeaves)
-      if (leaf.firstUse === 'replace') leaf.leafIn(call.tensors)?.install(undefined);
-    this.#prologue.refresh();
-    this.#bindFixed();
-    for (const { slot, storage } of inputs) if (written.has(slot)) storage.prepareWrite();
-
     const made = new Map<Slot, Storage>();
     try {
-      for (const program of programs.values()) program.native.begin(inBackground);
+      this.#begin(call, inputs, inBackground);
       this.#runEffects(inputs);
       const finished = inBackground ? this.#startInBackground(inputs, made) : undefined;
       try {
@@ -138,10 +132,11 @@ export class Replay {
         if (!made.has(slot)) made.set(slot, this.#resultIn(slot));
         return made.get(slot) as Storage;
       };
-      for (const leaf of this.#changedLeaves) leaf.apply(call.tensors, storageOf);
+      this.#leftGradients.install(call.tensors, storageOf, !inBackground);
       for (const afterEffect of this.#trace.afterEffects) afterEffect();
       return { result: this.#trace.results.fill(storageOf, adopt), finished };
     } finally {
+      this.#leftGradients.releaseTaken();
       for (const program of programs.values()) program.native.end();
     }
   }
@@ -150,6 +145,23 @@ export class Replay {
     for (const program of this.#assembly.programs.values()) program.native.dispose();
     for (const { storage } of this.#variables.values()) storage.release();
     this.#prologue.dispose();
+  }
+
+  #begin({ tensors }: Call, inputs: readonly Input[], inBackground: boolean): void {
+    const { programs, written } = this.#assembly;
+    // Before the arena is cleared, which would have to move them out.
+    const refilled = this.#leftGradients.clear(tensors);
+    if (inBackground || programs.size > 1) {
+      this.#leftGradients.releaseTaken();
+      refilled.length = 0;
+    }
+    this.#prologue.refresh();
+    this.#bindFixed();
+    for (const { slot, storage } of inputs) if (written.has(slot)) storage.prepareWrite();
+    for (const program of programs.values()) {
+      const numbers = new Int32Array(refilled.map((slot) => program.numberOf(slot)));
+      if (!program.native.begin(inBackground, numbers)) this.#leftGradients.releaseTaken();
+    }
   }
 
   #programOf(slot: Slot): Program<Slot> {

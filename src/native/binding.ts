@@ -66,7 +66,7 @@ interface Addon {
   copyIntoSlot(device: number, program: number, slot: number, source: Handle, byteOffset: number): void;
   copyFromSlot(device: number, program: number, slot: number, target: Handle, byteOffset: number): void;
   slotWindow(device: number, program: number, slot: number): Handle;
-  beginReplay(device: number, program: number, inBackground: boolean): void;
+  beginReplay(device: number, program: number, inBackground: boolean, refilled: Int32Array): boolean;
   endReplay(device: number): void;
   runLaunches(device: number, program: number, first: number, end: number, only: number): void;
   lastDispatched(device: number, program: number): number;

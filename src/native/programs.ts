@@ -33,8 +33,9 @@ export class NativeProgram {
     return addon.slotWindow(this.#device, this.#id, slot);
   }
 
-  begin(inBackground: boolean): void {
-    addon.beginReplay(this.#device, this.#id, inBackground);
+  /** Lets the last windows of the `refilled` slots show this run's results. Returns false if it cannot. */
+  begin(inBackground: boolean, refilled: Int32Array): boolean {
+    return addon.beginReplay(this.#device, this.#id, inBackground, refilled);
   }
 
   end(): void {

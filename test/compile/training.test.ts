@@ -143,7 +143,8 @@ test('a gradient that was kept is not overwritten by the next call', () =>
   expectEagerBits((compile) => {
     const objects = trainingObjects();
     const step = compile((data) => void trainStep(objects, data));
-    return times(CALLS + 1, () => step(batch()) ?? objects.model.conv.weight.grad.detach());
+    const { conv, head } = objects.model;
+    return times(2 * CALLS, (call) => step(batch()) ?? (call % 2 ? conv.weight.grad : head.weight.grad.detach()));
   }));
 
 test('two models, two optimizers and one scaler', () =>
