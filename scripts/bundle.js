@@ -10,6 +10,7 @@ const ENTRIES = [
   'cli/reference-process',
   'cli/timing',
   'compile/passes',
+  'compile/plan-memory',
   'launch/families',
   'launch/launch',
   'native/binding',

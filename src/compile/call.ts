@@ -27,6 +27,8 @@ export interface Region {
 
 const vectorBytes = 16;
 
+const overlap = (a: Region, b: Region): boolean => a.start < b.end && b.start < a.end;
+
 function regionOf({ storage, layout: { shape, strides, numel }, offset, dtype }: AnyTensor): Region {
   if (numel === 0) return { storage, start: 0, end: 0, usedBytes: 0 };
   let [first, last] = [offset, offset];
@@ -54,6 +56,7 @@ export class Call {
   readonly instances: object[] = [];
   /** By tensor. */
   readonly #regionNumbers: number[] = [];
+  readonly #regionsByStorage = new Map<Storage, number[]>();
 
   constructor(readonly inputs: readonly unknown[]) {
     const { autocast, recordsGradients, synchronizesGradients } = context;
@@ -90,7 +93,8 @@ export class Call {
       });
     });
     const leaves = standIns.map((standIn, index) => this.#lendLeaf(standIn, index, recorder));
-    const replace = (tensor: AnyTensor): AnyTensor => standIns[this.tensors.indexOf(tensor)] ?? tensor;
+    const byArgument = new Map(this.tensors.map((tensor, index) => [tensor, standIns[index]]));
+    const replace = (tensor: AnyTensor): AnyTensor => byArgument.get(tensor) ?? tensor;
     const holdsArgument = (input: unknown): boolean => [...tensorsIn(input)].some((each) => replace(each) !== each);
     try {
       const result = body(
@@ -144,10 +148,13 @@ export class Call {
   /** Returns its number, which is that of an earlier one if it overlaps that. */
   #addRegion(region: Region): number {
     const { regions } = this;
-    const number = regions.findIndex(
-      ({ storage, start, end }) => storage === region.storage && start < region.end && region.start < end,
-    );
-    if (number < 0) return regions.push(region) - 1;
+    const siblings = this.#regionsByStorage.get(region.storage) ?? [];
+    this.#regionsByStorage.set(region.storage, siblings);
+    const number = siblings.find((each) => overlap(at(regions, each), region));
+    if (number === undefined) {
+      siblings.push(regions.length);
+      return regions.push(region) - 1;
+    }
     const earlier = at(regions, number);
     earlier.start = Math.min(earlier.start, region.start);
     earlier.end = Math.max(earlier.end, region.end);

@@ -63,14 +63,15 @@ export const valuesOf = ({ stores, sum }: Loop): Apply[] => [
 
 /** Each term that `roots` depend on, once, and after its own inputs. */
 export function termsOf(roots: readonly Term[]): (Access | Apply)[] {
-  const found = new Set<Access | Apply>();
+  // A program is short, so a list is quicker than a set.
+  const found: (Access | Apply)[] = [];
   const visit = (term: Term): void => {
-    if (typeof term === 'number' || found.has(term)) return;
+    if (typeof term === 'number' || found.includes(term)) return;
     if (isApply(term)) term.inputs.forEach(visit);
-    found.add(term);
+    found.push(term);
   };
   roots.forEach(visit);
-  return [...found];
+  return found;
 }
 
 export const loadsOf = (loop: Loop): Access[] => termsOf(valuesOf(loop)).filter(isLoad);
@@ -100,6 +101,9 @@ export interface Axis {
 
 /** The loop over other axes, starting from the point `start` of its own. */
 export function reindex(loop: Loop, axes: readonly Axis[], start: readonly number[] = []): Loop {
+  const isOwn = ({ size, dim, step }: Axis, index: number): boolean =>
+    dim === index && step === 1 && size === loop.extents[dim];
+  if (axes.length === loop.extents.length && axes.every(isOwn) && start.every((index) => index === 0)) return loop;
   const moved = (access: Access): Access => ({
     ...access,
     offset: start.reduce((offset, index, dim) => offset + index * at(access.strides, dim), access.offset),

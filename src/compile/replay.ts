@@ -39,6 +39,22 @@ export interface Outcome {
 /** A narrow slice of a large tensor is not worth copying with all that lies between its elements. */
 const isCompact = ({ start, end, usedBytes }: Region): boolean => end - start <= 4 * usedBytes + 2 ** 16;
 
+function hasWrittenOverlap(inputs: readonly Input[], written: ReadonlySet<Slot>): boolean {
+  const byRoot = new Map<Storage, Input[]>();
+  for (const input of inputs) {
+    const { slot, storage, byteOffset } = input;
+    const earlier = byRoot.get(storage.root) ?? [];
+    const conflicts = (other: Input): boolean => {
+      const areApart = other.byteOffset + other.slot.bytes <= byteOffset || byteOffset + slot.bytes <= other.byteOffset;
+      return (written.has(slot) || written.has(other.slot)) && (other.storage !== storage || !areApart);
+    };
+    if (earlier.some(conflicts)) return true;
+    earlier.push(input);
+    byRoot.set(storage.root, earlier);
+  }
+  return false;
+}
+
 export class Replay {
   readonly #trace: Trace;
   readonly #prologue: Prologue;
@@ -99,17 +115,11 @@ export class Replay {
         byteOffset: 0,
       });
     }
-    for (const [index, { slot, storage, byteOffset }] of inputs.entries()) {
+    for (const { slot, storage } of inputs) {
       const isOutsideWritten = this.#outside.get(storage.root);
       if (isOutsideWritten || (isOutsideWritten === false && written.has(slot))) return undefined;
-      for (let number = 0; number < Math.min(index, regions.length); number++) {
-        const other = at(inputs, number);
-        if (other.storage.root !== storage.root || !(written.has(slot) || written.has(other.slot))) continue;
-        const areApart =
-          other.byteOffset + other.slot.bytes <= byteOffset || byteOffset + slot.bytes <= other.byteOffset;
-        if (other.storage !== storage || !areApart) return undefined;
-      }
     }
+    if (inputs.some(({ slot }) => written.has(slot)) && hasWrittenOverlap(inputs, written)) return undefined;
     return inputs.filter(({ slot }) => slots.has(slot));
   }
 

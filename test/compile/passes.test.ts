@@ -6,7 +6,7 @@ import { onCuda } from '../support/device.ts';
 import { eagerly, snapshot } from './oracle.ts';
 import { RandomProgram } from './random-program.ts';
 
-const PROGRAMS = Number(process.env.HALFCORE_PROGRAMS ?? (onCuda ? 24 : 100));
+const PROGRAMS = onCuda ? 24 : 100;
 const CALLS = 6;
 const ALL = new Map(passes);
 
@@ -39,7 +39,7 @@ test.each([['all the passes', [...ALL.keys()]], ['no pass', []], ...Array.from(A
   "random programs keep eager's bits under %s",
   (_, names) => {
     cases ??= Array.from({ length: PROGRAMS }, (_, seed) => {
-      const program = new RandomProgram(`program ${seed}`);
+      const program = new RandomProgram(`${process.env.HALFCORE_FUZZ_SEED ?? 'program'} ${seed}`);
       return { program, expected: history(program, eagerly).tensors };
     });
     const hadEffect = new Set();

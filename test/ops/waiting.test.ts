@@ -6,10 +6,8 @@ import { Random } from '../support/random.ts';
 import { int32, toTensor } from '../support/tensors.ts';
 import { call, tensorsFor } from './check.ts';
 import { table } from './table/index.ts';
-import { SIZES } from './table/row.ts';
+import { SIZED_BY_DATA, SIZES } from './table/row.ts';
 import { draw } from './trial.ts';
-
-const SIZED_BY_DATA = ['nms', 'nonzero', 'maskedSelect'];
 
 /** A GPU reports a bad index when the host next waits for it, so one planted before `work` shows whether that did. */
 function waits(work: () => unknown): boolean {

@@ -26,6 +26,9 @@ export interface Sizes {
 
 export const SIZES: Sizes = { n: 2, a: 3, b: 5, c: 4 };
 
+/** The ops whose result's size depends on the data. */
+export const SIZED_BY_DATA = ['nms', 'nonzero', 'maskedSelect'];
+
 export interface Row {
   op: string;
   /** Argument lists. The first is the one that the cheaper tests use. */
