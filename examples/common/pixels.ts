@@ -2,9 +2,10 @@
 import * as hc from 'halfcore';
 import type { Sample } from './dataset.js';
 
-// ImageNet's statistics, which published weights expect.
-const MEAN = [0.485, 0.456, 0.406].map((share) => 255 * share);
-const GAIN = [0.229, 0.224, 0.225].map((deviation) => 1 / (255 * deviation));
+// ImageNet's statistics, which published weights expect, in thousandths of a level. Float32 holds such whole numbers
+// exactly, so only the division rounds.
+const MEAN = [485, 456, 406].map((thousandths) => 255 * thousandths);
+const DEVIATION = [229, 224, 225].map((thousandths) => 255 * thousandths);
 
 /** Stacks on the device, since joining the arrays first would be one more copy by the host. */
 export function uploadStacked(arrays: readonly Uint8Array[], shape: readonly number[]): hc.Tensor<'uint8'> {
@@ -22,7 +23,10 @@ export function pixelsOf(samples: readonly Pick<Sample, 'size' | 'pixels'>[]): h
 
 /** `[batch, height, width, 3]` bytes to a network's `[batch, 3, height, width]` input. */
 export function normalised(pixels: hc.Tensor<'uint8'>, dtype: hc.FloatType): hc.Tensor {
-  return hc.scope(() => pixels.sub(hc.tensor(MEAN)).mul(hc.tensor(GAIN)).to(dtype).permute([0, 3, 1, 2]));
+  return hc.scope(() => {
+    const centred = pixels.to('float32').mul(1000).sub(hc.tensor(MEAN));
+    return centred.div(hc.tensor(DEVIATION)).to(dtype).permute([0, 3, 1, 2]);
+  });
 }
 
 export const imagesOf = (samples: readonly Sample[], dtype: hc.FloatType): hc.Tensor =>

@@ -6,7 +6,10 @@ import { openCoco } from '../../examples/common/coco.ts';
 import { areaOf, mirrored, overlapOf, split } from '../../examples/common/dataset.ts';
 import { trainingBatches } from '../../examples/common/loader.ts';
 import { openMasks } from '../../examples/common/masks.ts';
+import { normalised } from '../../examples/common/pixels.ts';
 import { drawnScenes } from '../../examples/common/scenes.ts';
+import { FLOATS } from '../support/device.ts';
+import { expectValues } from '../support/expect.ts';
 import { useFolder } from '../support/files.ts';
 import { scenes } from './support.ts';
 
@@ -182,4 +185,14 @@ describe('mask folders', () => {
     folder.write('set/images/b.png', readFileSync(path('images/b.png')).subarray(0, -24));
     await expect(open().then((dataset) => dataset.load(1))).rejects.toEqual(refusal('b.png cannot be read'));
   });
+});
+
+test.each(FLOATS)('every level of every channel is normalised to the nearest %s', (dtype) => {
+  const [MEAN, DEVIATION] = [
+    [0.485, 0.456, 0.406],
+    [0.229, 0.224, 0.225],
+  ];
+  const levels = Uint8Array.from({ length: 768 }, (_, index) => Math.floor(index / 3));
+  const wanted = Array.from(levels, (level, index) => (level / 255 - MEAN[index % 3]) / DEVIATION[index % 3]);
+  expectValues(normalised(hc.tensor(levels, { shape: [1, 16, 16, 3] }), dtype).permute([0, 2, 3, 1]), wanted);
 });
