@@ -3,22 +3,19 @@ import * as hc from 'halfcore';
 import { median } from '#timing';
 import { STEPS } from './compiled.js';
 import { inference, peakOf } from './memory-probes.js';
+import { untilReplayed } from './workload.js';
 
 export const INFERENCE_SIDE = 800;
 /** ResNet-50's first stage has 256 channels at a quarter of the side. */
 export const LARGEST_ACTIVATION_BYTES = 4 * 256 * (INFERENCE_SIDE / 4) ** 2;
 /** Compiling takes as long at any size, and a short step hides less of it. */
 const SMALL_SIDE = 128;
-const MOST_RECORDINGS = 8;
 const WATCHED_CALLS = 10;
 
 /** Compiles the work, and calls it up to its first replay. */
 function replaying(work: () => hc.Tensor): hc.Compiled<[], hc.Tensor> {
   const compiled = hc.compile(work);
-  for (let calls = 0; compiled.stats.replays === 0; calls++) {
-    if (calls > MOST_RECORDINGS) throw new Error(`none of ${calls} calls was a replay`);
-    hc.scope(() => void compiled());
-  }
+  untilReplayed(compiled, () => void compiled());
   return compiled;
 }
 

@@ -6,12 +6,18 @@ const MIB = 2 ** 20;
 const CARD_MIB = 10_600;
 const NONE = [0, 0, 0, 0, 0];
 
-/** The cudaMalloc calls of each step, and the share of the card that was live at the peak. */
+function stepsOn(mebibytes: number, compile: 'on' | 'off', args: string[]) {
+  const settings = { HALFCORE_SIM_MEMORY_MIB: `${Math.floor(mebibytes)}`, HALFCORE_COMPILE: compile };
+  return simulate('full-card.js', { profile: 'sm_75', multiprocessors: 68, launchOnly: true, settings }, args);
+}
+
+const mallocsOf = ({ mallocs }): number => mallocs.filter(({ call }) => call === 'cudaMalloc').length;
+
+/** The cudaMalloc calls of each eager step, and the share of the card that was live at the peak. */
 function train(mebibytes: number, ...args: string[]) {
-  const settings = { HALFCORE_SIM_MEMORY_MIB: `${Math.floor(mebibytes)}` };
-  const steps = simulate('full-card.js', { profile: 'sm_75', multiprocessors: 68, launchOnly: true, settings }, args);
+  const steps = stepsOn(mebibytes, 'off', args);
   // The first step makes the optimizer's state, and the next two settle where in a step its collection falls.
-  const [cold, , , ...warm] = steps.map(({ mallocs }) => mallocs.filter(({ call }) => call === 'cudaMalloc').length);
+  const [cold, , , ...warm] = steps.map(mallocsOf);
   expect(cold).toBeGreaterThan(0);
   return { warm, liveShare: steps.at(-1).facts.peakBytes / MIB / mebibytes };
 }
@@ -31,6 +37,15 @@ describe('a warm training step makes no cudaMalloc', () => {
         liveShare: expect.closeTo(share, 2),
       });
     }
+  });
+
+  test('nor a wait when compiled, on a card that the eager step fills to 97%', () => {
+    const args = ['RetinaNet', '12'];
+    const { liveShare } = train(CARD_MIB, ...args);
+    const replays = stepsOn((CARD_MIB * liveShare) / 0.97, 'on', args).slice(-3);
+    expect(replays.map(mallocsOf)).toEqual([0, 0, 0]);
+    expect(replays.flatMap(({ waits }) => waits)).toEqual([]);
+    expect(replays.at(-1).facts.replays).toBe(5);
   });
 
   test('with no scope either, where garbage fills the card', () => {

@@ -12,9 +12,11 @@ import { unscopedSection } from './section.js';
 const STEPS = 8;
 const COCO_CLASSES = 90;
 
+let trainer;
+
 async function detectorStep({ build, size }, batch) {
   const samples = Array(batch).fill(await drawnScenes(size).load(0));
-  const trainer = new Trainer(build(COCO_CLASSES), { dtype: 'float16', steps: STEPS, lr: 1e-4 });
+  trainer = new Trainer(build(COCO_CLASSES), { dtype: 'float16', steps: STEPS, lr: 1e-4 });
   return () => trainer.step(samples, 0);
 }
 
@@ -43,7 +45,7 @@ for (let index = 0; index < STEPS; index++) {
   const work = () => {
     if (freeing === 'unscoped') step();
     else hc.scope(() => void step());
-    Object.assign(facts, hc.memoryStats(), { collections: forcedCollections() });
+    Object.assign(facts, hc.memoryStats(), trainer?.compiled.stats, { collections: forcedCollections() });
   };
   unscopedSection(`step ${index}`, work, facts);
 }
