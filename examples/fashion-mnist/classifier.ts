@@ -22,6 +22,7 @@ function block(inputs: number, outputs: number): hc.nn.Layer {
 /** The images stay on the device as bytes, and each batch is picked out and normalised there. */
 class Dataset {
   readonly count: number;
+  readonly steps: number;
   readonly #pixels: hc.Tensor<'uint8'>;
   readonly #labels: hc.Tensor<'int32'>;
 
@@ -30,26 +31,26 @@ class Dataset {
     readonly batchSize: number,
   ) {
     this.count = labels.length;
+    this.steps = Math.ceil(this.count / batchSize);
     this.#pixels = hc.tensor(pixels, { shape: [this.count, 1, SIDE, SIDE] });
     this.#labels = hc.tensor(labels, { dtype: 'int32' });
   }
 
-  batch(order: hc.Tensor<'int32'>, start: number): { images: hc.Tensor; labels: hc.Tensor<'int32'> } {
-    const indices = order.slice(0, start, start + this.batchSize);
+  batch(indices: hc.Tensor<'int32'>): { images: hc.Tensor; labels: hc.Tensor<'int32'> } {
     const images = this.#pixels.indexSelect(0, indices).sub(PIXEL_MEAN).div(PIXEL_DEVIATION);
     return { images, labels: this.#labels.indexSelect(0, indices) };
   }
+
+  /** The indices of one batch. A copy, since a slice's place in its tensor could call for another recording. */
+  indices(order: hc.Tensor<'int32'>, step: number): hc.Tensor<'int32'> {
+    return order.slice(0, step * this.batchSize, (step + 1) * this.batchSize).clone();
+  }
 }
 
-function accuracy(predict: (images: hc.Tensor) => hc.Tensor, test: Dataset): number {
+function accuracy(countRight: (indices: hc.Tensor<'int32'>) => hc.Tensor<'int32'>, test: Dataset): number {
   const order = hc.arange(0, test.count, { dtype: 'int32' });
   let right = 0;
-  for (let start = 0; start < test.count; start += test.batchSize) {
-    right += hc.scope(() => {
-      const { images, labels } = test.batch(order, start);
-      return hc.noGrad(() => predict(images).argmax({ dim: 1 }).eq(labels).sum().item());
-    });
-  }
+  for (let step = 0; step < test.steps; step++) right += hc.scope(() => countRight(test.indices(order, step)).item());
   return right / test.count;
 }
 
@@ -61,11 +62,24 @@ export function* trainClassifier(trainSplit: Split, testSplit: Split, schedule: 
   const head = new hc.nn.Linear(64 * (SIDE / 4) ** 2, CLASSES);
   const model = new hc.nn.Sequential(block(1, 32), block(32, 64), new hc.nn.Flatten(), head);
   const predict = (images: hc.Tensor) => hc.amp.autocast(dtype !== 'float32' && dtype, () => model.forward(images));
-  const steps = Math.ceil(train.count / batch);
+  const { steps } = train;
   const optimizer = new hc.optim.AdamW(model.parameters(), { lr: 3e-3 });
   const warmupSteps = Math.floor((epochs * steps) / 10);
   const cosine = new hc.optim.CosineAnnealingLR(optimizer, epochs * steps, { warmupSteps });
   const scaler = new hc.amp.GradScaler();
+  const learn = hc.compile((indices: hc.Tensor<'int32'>) => {
+    const { images, labels } = train.batch(indices);
+    optimizer.zeroGrad();
+    const loss = hc.crossEntropy(predict(images), labels);
+    scaler.scale(loss).backward();
+    scaler.step(optimizer);
+    scaler.update();
+    return loss;
+  });
+  const countRight = hc.compile((indices: hc.Tensor<'int32'>) => {
+    const { images, labels } = test.batch(indices);
+    return hc.noGrad(() => predict(images).argmax({ dim: 1 }).eq(labels).sum());
+  });
 
   for (let epoch = 1; epoch <= epochs; epoch++) {
     const progress = new Progress(`Epoch ${epoch}`, steps);
@@ -73,17 +87,12 @@ export function* trainClassifier(trainSplit: Split, testSplit: Split, schedule: 
     model.train();
     for (let step = 0; step < steps; step++) {
       hc.scope(() => {
-        const { images, labels } = train.batch(order, step * batch);
-        optimizer.zeroGrad();
-        const loss = hc.crossEntropy(predict(images), labels);
-        scaler.scale(loss).backward();
-        scaler.step(optimizer);
-        scaler.update();
+        const loss = learn(train.indices(order, step));
         cosine.step();
         progress.update(step + 1, () => `loss ${loss.item().toFixed(3)}`);
       });
     }
     model.eval();
-    yield accuracy(predict, test);
+    yield accuracy(countRight, test);
   }
 }
