@@ -124,9 +124,9 @@ CommandsByLaunch commandsOf(CudaContext& context, Recording& recording, const Sc
   for (size_t index = 0; index < recording.steps.size(); ++index) {
     Recording::Step& step = recording.steps[index];
     std::vector<Command>& commands = launches[step.launch];
-    if (!step.job) commands.push_back(std::move(step.command));
+    if (!step.isJob()) commands.push_back(std::move(step.command));
     std::vector<const RecordedJob*> jobs;
-    for (const int member : schedule.jobsAt.at(index)) jobs.push_back(&recording.steps[member].job.value());
+    for (const int member : schedule.jobsAt.at(index)) jobs.push_back(&recording.steps[member].job);
     if (jobs.empty()) continue;
     jobs.front()->launcher(context, jobs);
     for (Recording::Step& batch : recorder.take().steps) commands.push_back(std::move(batch.command));

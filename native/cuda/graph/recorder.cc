@@ -38,14 +38,14 @@ void Recorder::addJob(RecordedJob::Launcher launcher, std::shared_ptr<const void
 }
 
 void Recorder::lastJobCopies(bool secondOperand, const WeightCopies::Key& key, const void* scratch) {
-  RecordedJob& job = recording_.steps.back().job.value();
+  RecordedJob& job = recording_.steps.back().job;
   job.role = secondOperand ? RecordedJob::Role::CopiesSecondOperand : RecordedJob::Role::CopiesFirstOperand;
   job.block = blockAt(scratch);
   job.key = key;
 }
 
 void Recorder::lastJobWritesResult(const void* scratch) {
-  RecordedJob& job = recording_.steps.back().job.value();
+  RecordedJob& job = recording_.steps.back().job;
   job.role = RecordedJob::Role::WritesResult;
   job.block = blockAt(scratch);
 }

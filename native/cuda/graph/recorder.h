@@ -22,7 +22,7 @@ struct RecordedJob {
   using Launcher = void (*)(CudaContext& context, std::span<const RecordedJob* const> jobs);
   enum class Role { Fixed, CopiesFirstOperand, CopiesSecondOperand, WritesResult };
 
-  Launcher launcher;  // One for each kind of job.
+  Launcher launcher = nullptr;  // One for each kind of job.
   std::shared_ptr<const void> arguments;
   Role role = Role::Fixed;
   int block = -1;           // The scratch memory that it copies to, or makes the result from.
@@ -33,8 +33,11 @@ struct RecordedJob {
 struct Recording {
   struct Step {
     int launch;
-    Command command;  // Unless it is a job.
-    std::optional<RecordedJob> job;
+    // It is one of these two.
+    Command command;
+    RecordedJob job;
+
+    bool isJob() const { return job.launcher != nullptr; }
   };
   struct Block {
     size_t bytes;

@@ -38,13 +38,11 @@ class Scheduler {
   static constexpr int kUnplaced = -1;
 
   int stepCount() const { return static_cast<int>(steps_.size()); }
-  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): only jobs are asked for
-  const RecordedJob& jobOf(int step) const { return *steps_[step].job; }
+  const RecordedJob& jobOf(int step) const { return steps_[step].job; }
   size_t bytesOf(int step) const { return jobOf(step).block < 0 ? 0 : blocks_[jobOf(step).block].bytes; }
 
   bool isCopy(int step) const {
-    return steps_[step].job &&
-           (jobOf(step).role == Role::CopiesFirstOperand || jobOf(step).role == Role::CopiesSecondOperand);
+    return jobOf(step).role == Role::CopiesFirstOperand || jobOf(step).role == Role::CopiesSecondOperand;
   }
 
   int firstStepOf(int launch) const {
@@ -97,7 +95,7 @@ class Scheduler {
     };
     std::map<RecordedJob::Launcher, Batch> open;
     for (int step = 0; step < stepCount(); ++step) {
-      if (!steps_[step].job || isCopy(step)) continue;
+      if (!steps_[step].isJob() || isCopy(step)) continue;
       Batch& batch = open[jobOf(step).launcher];
       if (step >= batch.deadline || batch.bytes + bytesOf(step) > kMostBytesOfBatch) close(batch);
       batch.steps.push_back(step);
