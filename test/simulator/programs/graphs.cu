@@ -168,8 +168,13 @@ void modes() {
   void* memory = allocate<int>(1);
   void* pinned = nullptr;
   cudaEvent_t earlier = recordedIn(createStream());
+  const auto loadLibrary = [] {
+    cudaLibrary_t library = nullptr;
+    const char* ptx = ".version 8.0\n.target sm_80\n.address_size 64\n";
+    return cudaLibraryLoadData(&library, ptx, nullptr, nullptr, 0, nullptr, nullptr, 0);
+  };
   const std::function<cudaError_t()> unsafeCalls[] = {tryMalloc, [&] { return cudaMallocHost(&pinned, 4); },
-                                                      [&] { return cudaEventSynchronize(earlier); }};
+                                                      [&] { return cudaEventSynchronize(earlier); }, loadLibrary};
   for (const auto& call : unsafeCalls) {
     const auto here = [&](cudaStream_t) { return call(); };
     const auto elsewhere = [&](cudaStream_t) { return onOtherThread(call); };
@@ -249,6 +254,30 @@ void invalidation() {
          cudaErrorStreamCaptureUnsupported);
 }
 
+size_t freeBytes() {
+  size_t free = 0;
+  size_t total = 0;
+  checkCuda(cudaMemGetInfo(&free, &total));
+  return free;
+}
+
+void ownMemory() {
+  int* number = allocate<int>(1);
+  cudaStream_t stream = capturingStream();
+  appendDigit<<<1, 1, 0, stream>>>(number, 1);
+  cudaGraphExec_t graph = instantiate(stream);
+  const size_t before = freeBytes();
+  void* rest = nullptr;
+  checkCuda(cudaMalloc(&rest, before));
+  for (const auto use : {cudaGraphUpload, cudaGraphLaunch})
+    EXPECT(use(graph, stream) == cudaErrorMemoryAllocation && cudaGetLastError() == cudaErrorMemoryAllocation);
+  checkCuda(cudaFree(rest));
+  checkCuda(cudaGraphUpload(graph, stream));
+  EXPECT(freeBytes() < before);
+  checkCuda(cudaGraphExecDestroy(graph));
+  EXPECT(freeBytes() == before);
+}
+
 void freedMemory() {
   int* number = allocate<int>(1);
   cudaStream_t stream = capturingStream();
@@ -271,5 +300,6 @@ int main(int count, char** arguments) {
                   {"copies", copies},
                   {"legacy-stream", legacyStream},
                   {"invalidation", invalidation},
+                  {"own-memory", ownMemory},
                   {"freed-memory", freedMemory}});
 }

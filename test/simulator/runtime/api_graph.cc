@@ -19,7 +19,22 @@ struct ExecutableGraph {
   // Shared with the launches that are still queued, which outlive it.
   std::shared_ptr<Actions> whenReached = std::make_shared<Actions>();
   Marker lastLaunch;
+  int device = 0;
+  uint64_t bytes = 0;
+  bool isUploaded = false;
 };
+
+// As on a card, a graph takes device memory when it is first needed there. How much is a guess.
+constexpr uint64_t kNodeBytes = 4096;
+
+void upload(Runtime& state, ExecutableGraph& graph) {
+  if (graph.isUploaded) return;
+  uint64_t& allocated = state.devices[graph.device].allocatedBytes;
+  if (graph.bytes > state.settings.memoryBytes - allocated) reject(cudaErrorMemoryAllocation, "no room for the graph");
+  allocated += graph.bytes;
+  graph.isUploaded = true;
+  state.log.allocation("cudaGraphUpload", graph.bytes);
+}
 
 template <class Object>
 class Handles {
@@ -115,7 +130,7 @@ cudaError_t cudaGraphInstantiate(cudaGraphExec_t* handle, cudaGraph_t graph, uns
   return call([&](Runtime&) {
     if (flags != 0) reject(cudaErrorNotSupported, "flags of a graph's instantiation");
     const std::vector<GraphNode>& nodes = Handles<Graph>::find(graph).nodes;
-    ExecutableGraph executable;
+    ExecutableGraph executable{.device = currentDevice(), .bytes = nodes.size() * kNodeBytes};
     for (const size_t node : runningOrder(nodes)) {
       const auto& [whenQueued, whenReached] = nodes[node].operation;
       if (whenQueued) executable.whenQueued.push_back(whenQueued);
@@ -125,11 +140,19 @@ cudaError_t cudaGraphInstantiate(cudaGraphExec_t* handle, cudaGraph_t graph, uns
   });
 }
 
+cudaError_t cudaGraphUpload(cudaGraphExec_t handle, cudaStream_t stream) {
+  return call([&](Runtime& state) {
+    Captures::forbidOnStream("cudaGraphUpload", *state.stream(stream));
+    upload(state, Handles<ExecutableGraph>::find(handle));
+  });
+}
+
 cudaError_t cudaGraphLaunch(cudaGraphExec_t handle, cudaStream_t streamHandle) {
   return call([&](Runtime& state) {
     ExecutableGraph& graph = Handles<ExecutableGraph>::find(handle);
     const std::shared_ptr<Stream> stream = state.stream(streamHandle);
     Captures::forbidOnStream("cudaGraphLaunch", *stream);
+    upload(state, graph);
     if (state.settings.launchOnly) state.log.graph();
     runEach(graph.whenQueued);
     const auto run = [&state, actions = graph.whenReached] {
@@ -145,6 +168,10 @@ cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
   return call([&](Runtime&) { Handles<Graph>::remove(graph); });
 }
 
-cudaError_t cudaGraphExecDestroy(cudaGraphExec_t graph) {
-  return call([&](Runtime&) { Handles<ExecutableGraph>::remove(graph); });
+cudaError_t cudaGraphExecDestroy(cudaGraphExec_t handle) {
+  return call([&](Runtime& state) {
+    const ExecutableGraph& graph = Handles<ExecutableGraph>::find(handle);
+    if (graph.isUploaded) state.devices[graph.device].allocatedBytes -= graph.bytes;
+    Handles<ExecutableGraph>::remove(handle);
+  });
 }

@@ -95,6 +95,7 @@ cudaError_t cudaGetKernel(cudaKernel_t* kernel, const void* stub) {
 cudaError_t cudaLibraryLoadData(cudaLibrary_t* library, const void* code, cudaJitOption*, void**, unsigned,
                                 cudaLibraryOption*, void**, unsigned) {
   return call([&](Runtime& state) {
+    state.captures.forbidUnsafeCall("cudaLibraryLoadData");
     if (!isFatbin(code)) state.log.library(static_cast<const char*>(code));
     auto module = isFatbin(code) ? std::make_unique<Module>(code)
                                  : std::make_unique<Module>(std::string(static_cast<const char*>(code)));
