@@ -76,12 +76,23 @@ napi_value beginReplay(Call& call) {
 
 void endReplay(Call& call) { replayerOf(call).end(); }
 
+std::pair<int, int> launchRange(Call& call, const Program& program) {
+  const int64_t count = std::ssize(program.code()->launches);
+  const auto first = static_cast<int>(call.integer(0, count - 1));
+  return {first, static_cast<int>(call.integer(first + 1, count))};
+}
+
+void prepareLaunches(Call& call) {
+  Replayer& replayer = replayerOf(call);
+  const int64_t id = call.integer();
+  const auto [first, end] = launchRange(call, replayer.program(id));
+  replayer.prepare(id, first, end);
+}
+
 void runLaunches(Call& call) {
   Replayer& replayer = replayerOf(call);
   const int64_t id = call.integer();
-  const int64_t count = std::ssize(replayer.program(id).code()->launches);
-  const auto first = static_cast<int>(call.integer(0, count - 1));
-  const auto end = static_cast<int>(call.integer(first + 1, count));
+  const auto [first, end] = launchRange(call, replayer.program(id));
   const auto only = static_cast<int>(call.integer(-1, end - 1));
   require(only < 0 || only >= first, "the launch is outside its segment");
   replayer.run(id, first, end, only);
@@ -129,6 +140,7 @@ void exportPrograms(Napi::Object& exports, Instance& instance) {
   exportFunction<slotWindow>(exports, instance, "slotWindow");
   exportFunction<beginReplay>(exports, instance, "beginReplay");
   exportFunction<endReplay>(exports, instance, "endReplay");
+  exportFunction<prepareLaunches>(exports, instance, "prepareLaunches");
   exportFunction<runLaunches>(exports, instance, "runLaunches");
   exportFunction<lastDispatched>(exports, instance, "lastDispatched");
   exportFunction<startInBackground>(exports, instance, "startInBackground");

@@ -9,7 +9,8 @@ class LaunchSequence {
  public:
   // How far a backend may move the helpers of a product, so that one kernel can do those of many.
   struct Slack {
-    int weightsReadyAt;  // The second operand is in place before this launch, and stays so until the product.
+    int inputReadyAt;    // The first operand is in place before this launch, and stays so until the product.
+    int weightsReadyAt;  // The same for the second.
     int resultNeededAt;  // No launch before this one touches the product's `out`. It may be count().
   };
 
@@ -18,7 +19,7 @@ class LaunchSequence {
   virtual void dispatch(int launch) = 0;
   virtual Slack slack(int launch) const = 0;
   // Uninitialised memory that stays where it is for as long as the graph. Other graphs use it between this one's runs.
-  // Asked for at most once. Throws when there is none.
+  // Throws when there is none, and only then may it be asked for again.
   virtual void* scratch(size_t bytes) = 0;
 
  protected:
@@ -31,6 +32,8 @@ class Graph {
   virtual ~Graph() = default;
   // Queues them all. It names no kernel to the Host.
   virtual void run() = 0;
+  // Names each kernel of a run to the Host, for a trace.
+  virtual void noteKernels() = 0;
   // Queues the same kernels as `run` for one launch, named and timed through the Host. A kernel that serves many
   // launches belongs to the one that it runs with. Each launch must be run, in order.
   virtual void runLaunch(int launch) = 0;

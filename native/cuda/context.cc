@@ -117,7 +117,12 @@ void CudaContext::launchUntyped(const void* kernel, const LaunchShape& shape, vo
   }
   allowSharedBytes(kernel, shape.sharedBytes);
   const char* action = "launch a kernel";
-  if (recorder_ != nullptr) return recorder_->addKernel(action, SavedLaunch(kernel, shape, arguments, sizes), helper);
+  if (recorder_ != nullptr) {
+    // This loads the kernel. A card with no room for it then fails the step before it starts, and not half way.
+    cudaFuncAttributes attributes{};
+    checkLoading("load a kernel", [&] { return cudaFuncGetAttributes(&attributes, kernel); });
+    return recorder_->addKernel(action, SavedLaunch(kernel, shape, arguments, sizes), helper);
+  }
   const LaunchConfiguration config(shape, stream_);
   host_.beginKernel();
   checkLoading(action, [&] { return cudaLaunchKernelExC(&config, kernel, arguments); });

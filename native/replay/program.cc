@@ -70,6 +70,7 @@ Program::Program(Device& device, Arena& arena, std::span<const double> descripti
   const int64_t count = reader.length();
   code->launches.resize(count);
   for (Launch& launch : code->launches) {
+    launch.slack.inputReadyAt = reader.index(count);
     launch.slack.weightsReadyAt = reader.index(count);
     launch.slack.resultNeededAt = reader.index(count + 1);
     launch.slots.resize(reader.length());

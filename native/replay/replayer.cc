@@ -20,7 +20,8 @@ class SegmentLaunches final : public LaunchSequence {
 
   Slack slack(int launch) const override {
     const Slack whole = program_.code()->launches[first_ + launch].slack;
-    return {std::max(whole.weightsReadyAt, first_) - first_, std::min(whole.resultNeededAt, end_) - first_};
+    const auto inside = [&](int at) { return std::clamp(at, first_, end_) - first_; };
+    return {inside(whole.inputReadyAt), inside(whole.weightsReadyAt), inside(whole.resultNeededAt)};
   }
 
   void* scratch(size_t bytes) override {
@@ -126,13 +127,25 @@ Graph* Replayer::graphFor(Entry& entry, int first, int end) {
   return captures.emplace_back(std::move(capture)).graph.get();
 }
 
-void Replayer::run(int64_t id, int first, int end, int only) {
+Replayer::Entry& Replayer::begunEntry(int64_t id) {
   Entry& found = entry(id);
   require(running_ && found.program.arenaBytes() <= arena_.bytes(), "the replay has not begun");
+  return found;
+}
+
+void Replayer::prepare(int64_t id, int first, int end) {
+  Entry& found = begunEntry(id);
+  if (segmentOf(found, first, end).captures.empty()) graphFor(found, first, end);
+}
+
+void Replayer::run(int64_t id, int first, int end, int only) {
+  Entry& found = begunEntry(id);
   if (only <= first) graphOfRun_ = graphFor(found, first, end);
   Graph* graph = graphOfRun_;
-  const Diagnostics& diagnostics = device_.diagnostics();
-  if (graph != nullptr && only < 0 && !diagnostics.tracing) return graph->run();
+  if (graph != nullptr && only < 0) {
+    if (device_.diagnostics().tracing) graph->noteKernels();
+    return graph->run();
+  }
   for (int launch = only < 0 ? first : only; launch < (only < 0 ? end : only + 1); ++launch) {
     if (graph != nullptr) {
       graph->runLaunch(launch - first);

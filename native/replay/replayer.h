@@ -24,6 +24,8 @@ class Replayer {
     graphOfRun_ = nullptr;
     running_.reset();
   }
+  // Makes the first graph of launches [first, end) ahead of their run.
+  void prepare(int64_t id, int first, int end);
   // Runs launches [first, end), which no host step may divide. With `only`, it runs that one of them.
   void run(int64_t id, int first, int end, int only = -1);
 
@@ -53,6 +55,7 @@ class Replayer {
   };
 
   Entry& entry(int64_t id);
+  Entry& begunEntry(int64_t id);
   static Segment& segmentOf(Entry& entry, int first, int end);
   // Null if the launches should be dispatched one by one.
   Graph* graphFor(Entry& entry, int first, int end);

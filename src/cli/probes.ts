@@ -122,6 +122,41 @@ function fusedGate(inputs: Inputs, rows: number, channels: number): hc.Tensor[] 
   return [alone, fusedSums];
 }
 
+/** Two of each kind of convolution, so that a GPU's graph runs their helper kernels together. */
+function replayedConvolutions(inputs: Inputs): hc.Tensor[] {
+  const kinds = [
+    { channels: 2, groups: 1, kernel: 3, side: 6 },
+    { channels: 10, groups: 1, kernel: 3, side: 6 },
+    { channels: 8, groups: 8, kernel: 3, side: 10 },
+    { channels: 8, groups: 1, kernel: 1, side: 32 },
+  ];
+  const layers = [...kinds, ...kinds].map(({ channels, groups, kernel, side }) => ({
+    x: inputs.variable(1, channels, side, side),
+    weight: hc.nn.parameter(inputs.constant(8, channels / groups, kernel, kernel).to('float32')),
+    upstream: inputs.constant(1, 8, side - kernel + 1, side - kernel + 1),
+    groups,
+  }));
+  const step = hc.compile(() => {
+    const outputs = layers.map(({ x, weight, upstream, groups }) => {
+      [x.grad, weight.grad] = [null, null];
+      const output = hc.amp.autocast(inputs.dtype !== 'float32' && inputs.dtype, () =>
+        hc.conv2d(x, weight, { groups }),
+      );
+      output.backward(upstream);
+      return output.detach();
+    });
+    return [...outputs, ...layers.flatMap(({ weight }) => weight.grad ?? [])];
+  });
+  try {
+    // Two calls are recorded, and the third is a replay.
+    step();
+    step();
+    return step();
+  } finally {
+    step.dispose();
+  }
+}
+
 const RUNS: Record<string, Probe['run']> = {
   matmul: (inputs) => [
     hc.matmul(inputs.variable(264, 200), inputs.variable(200, 136)),
@@ -170,6 +205,7 @@ const RUNS: Record<string, Probe['run']> = {
     inputs.variable(2, 12, 7, 9).interpolate({ scale: 2, mode: 'bilinear' }),
   ],
   optimizer: trainedParameter,
+  'graph replay': replayedConvolutions,
 };
 
 export const PROBES: readonly Probe[] = Object.entries(RUNS).map(([name, run]) => ({ name, run }));

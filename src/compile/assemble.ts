@@ -30,15 +30,17 @@ function launchesOn(device: Device, steps: readonly Step[], flow: Dataflow): Pro
   for (const step of steps) counts.push((counts.at(-1) as number) + Number(isOwn(step)));
   return steps.flatMap((step, position) => {
     if (!isOwn(step)) return [];
-    let [ready, needed] = [position, position + 1];
+    let [inputReady, weightsReady, needed] = [position, position, position + 1];
     if (step.family === 'conv' || step.family === 'matmul') {
-      const { b, out } = step.operands;
-      ready = flow.lastWriter(b.storage, position) + 1;
+      const { a, b, out } = step.operands;
+      inputReady = flow.lastWriter(a.storage, position) + 1;
+      weightsReady = flow.lastWriter(b.storage, position) + 1;
       needed = Math.min(flow.nextReader(out.storage, position), flow.nextWriter(out.storage, position), steps.length);
     }
     return {
       launch: asLaunch(step),
-      weightsReadyAt: counts[ready] as number,
+      inputReadyAt: counts[inputReady] as number,
+      weightsReadyAt: counts[weightsReady] as number,
       resultNeededAt: counts[needed] as number,
     };
   });

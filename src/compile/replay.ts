@@ -130,7 +130,11 @@ export class Replay {
     const made = new Map<Slot, Storage>();
     try {
       this.#begin(call, inputs, inBackground);
-      this.#runEffects(inputs);
+      for (const [slot, { storage }] of this.#variables) {
+        if (this.#assembly.slots.has(slot)) inputs.push({ slot, storage, byteOffset: 0 });
+      }
+      if (!inBackground) this.#prepareParts(parts, inputs);
+      this.#runEffects();
       const finished = inBackground ? this.#startInBackground(inputs, made) : undefined;
       try {
         if (!inBackground) this.#runParts(parts, inputs);
@@ -192,27 +196,30 @@ export class Replay {
     }
   }
 
-  /** Adds the variables to the inputs. */
-  #runEffects(inputs: Input[]): void {
+  #runEffects(): void {
     for (const { run, place } of this.#trace.effects) {
       const values = run();
       if (place === undefined || values === undefined) continue;
       const words = new Int32Array(values.buffer, values.byteOffset, values.length);
       this.#variables.get(place.slot)?.words.set(words, place.byteOffset / Int32Array.BYTES_PER_ELEMENT);
     }
-    for (const [slot, { words, storage }] of this.#variables) {
-      if (!this.#assembly.slots.has(slot)) continue;
-      storage.upload(words);
-      inputs.push({ slot, storage, byteOffset: 0 });
-    }
+    for (const [slot, { words, storage }] of this.#variables) if (this.#assembly.slots.has(slot)) storage.upload(words);
   }
 
-  #runParts(parts: Assembly['parts'], inputs: readonly Input[]): void {
+  /** A graph takes memory, so it is made while the call can still fail without effect. */
+  #prepareParts(parts: Assembly['parts'], inputs: readonly Input[]): void {
     for (const { slot, storage, byteOffset } of inputs) {
       const program = this.#programOf(slot);
       if (this.#copiedArguments.has(slot)) program.native.copyInto(program.numberOf(slot), storage.handle, byteOffset);
       else this.#bind(slot, storage.handle, byteOffset);
     }
+    for (const part of parts) {
+      if (!('program' in part) || part.program.device === 'cpu') continue;
+      renamed('compile', () => part.program.native.prepare(part.first, part.first + part.steps.length));
+    }
+  }
+
+  #runParts(parts: Assembly['parts'], inputs: readonly Input[]): void {
     for (const part of parts) {
       if ('program' in part) runSegment(part);
       else this.#runOnHost(part, inputs);

@@ -11,7 +11,8 @@ export interface ProgramSlot {
 
 export interface ProgramLaunch<S> {
   readonly launch: Launch<S>;
-  /** native/core/graph.h explains these two. */
+  /** native/core/graph.h explains these three. */
+  readonly inputReadyAt: number;
   readonly weightsReadyAt: number;
   readonly resultNeededAt: number;
 }
@@ -43,8 +44,8 @@ export class Program<S extends ProgramSlot> {
       description.push(numbers.length);
       for (const number of numbers) description.push(number);
     };
-    for (const { launch, weightsReadyAt, resultNeededAt } of launches) {
-      description.push(weightsReadyAt, resultNeededAt);
+    for (const { launch, inputReadyAt, weightsReadyAt, resultNeededAt } of launches) {
+      description.push(inputReadyAt, weightsReadyAt, resultNeededAt);
       putAll(launch.operands.flatMap((each) => (typeof each === 'object' ? [this.numberOf(each.storage)] : [])));
       putAll(encode(launch));
     }

@@ -68,6 +68,7 @@ interface Addon {
   slotWindow(device: number, program: number, slot: number): Handle;
   beginReplay(device: number, program: number, inBackground: boolean, refilled: Int32Array): boolean;
   endReplay(device: number): void;
+  prepareLaunches(device: number, program: number, first: number, end: number): void;
   runLaunches(device: number, program: number, first: number, end: number, only: number): void;
   lastDispatched(device: number, program: number): number;
   startInBackground(device: number, program: number): () => Promise<void>;

@@ -42,6 +42,11 @@ export class NativeProgram {
     addon.endReplay(this.#device);
   }
 
+  /** Captures the range as a graph, unless it has one. `run` would do so too. */
+  prepare(first: number, end: number): void {
+    addon.prepareLaunches(this.#device, this.#id, first, end);
+  }
+
   /** With `only`, it runs one launch of the range. They must then all be run, in order. */
   run(first: number, end: number, only = -1): void {
     addon.runLaunches(this.#device, this.#id, first, end, only);

@@ -64,6 +64,15 @@ cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph,
   return SIMULATED(cudaGraphInstantiate)(executable, graph, flags);
 }
 
+// A graph needs that many bytes to be free.
+cudaError_t cudaGraphUpload(cudaGraphExec_t executable, cudaStream_t stream) {
+  size_t free = 0;
+  size_t total = 0;
+  SIMULATED(cudaMemGetInfo)(&free, &total);
+  if (free < static_cast<size_t>(setting("FAULTY_GRAPH_BYTES").value_or(0))) return cudaErrorMemoryAllocation;
+  return SIMULATED(cudaGraphUpload)(executable, stream);
+}
+
 // A product whose blocks have the given number of threads takes 1 ms, and any other a little longer.
 cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
   const cudaError_t status = SIMULATED(cudaEventElapsedTime)(milliseconds, start, end);

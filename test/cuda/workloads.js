@@ -195,6 +195,28 @@ for (const extents of [
   });
 }
 
+add("a graph that batches each of the products' helpers", ({ image }) => {
+  const weights = [
+    [6, 2, 3, 3],
+    [10, 6, 3, 3],
+    [10, 1, 3, 3],
+    [8, 10, 1, 1],
+    [8, 1, 3, 3],
+    [8, 8, 1, 1],
+  ].map((shape) => hc.nn.parameter(image(shape, 'float32')));
+  const layer = (x, weight) => hc.conv2d(x, weight, { groups: weight.size(1) === 1 ? x.size(1) : 1 });
+  const step = hc.compile((x) => {
+    for (const weight of weights) weight.grad = null;
+    const loss = hc.amp.autocast('float16', () => weights.reduce(layer, x).mean());
+    loss.backward();
+    return loss.detach();
+  });
+  const x = image([2, 2, 30, 30], 'float16');
+  while (step.stats.replays === 0) step(x);
+  step.dispose();
+  return weights.map(({ grad }) => grad);
+});
+
 add('random numbers', ({ device }) => [hc.randn([1001], { device })]);
 
 add('softmax and cross entropy', ({ reals, integers }) => [

@@ -1,5 +1,7 @@
 #include "cuda/graph/capture.h"
 
+#include <ranges>
+
 #include "cuda/graph/schedule.h"
 
 namespace halfcore::cuda {
@@ -7,26 +9,38 @@ namespace {
 
 using CommandsByLaunch = std::vector<std::vector<Command>>;
 
+bool isKernel(const Command& command) { return !command.kernelName.empty(); }
+
 // Captures on a stream of its own, so that a failure cannot leave the backend's unusable, and in the mode that lets
 // other threads go on allocating and waiting.
-cudaError_t instantiate(const CommandsByLaunch& launches, cudaGraphExec_t& executable) {
+cudaError_t capture(const CommandsByLaunch& launches, cudaGraph_t& graph) {
   cudaStream_t stream = nullptr;
   cudaError_t status = cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
   if (status != cudaSuccess) return status;
   const std::unique_ptr<CUstream_st, cudaError_t (*)(cudaStream_t)> owner(stream, cudaStreamDestroy);
   status = cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal);
   if (status != cudaSuccess) return status;
-  for (const std::vector<Command>& commands : launches) {
-    for (const Command& command : commands) {
-      if (status == cudaSuccess) status = command.call(stream);
-    }
+  for (const Command& command : launches | std::views::join) {
+    if (status == cudaSuccess) status = command.call(stream);
   }
-  cudaGraph_t graph = nullptr;
   const cudaError_t ending = cudaStreamEndCapture(stream, &graph);
-  if (status == cudaSuccess) status = ending;
-  if (status == cudaSuccess) status = cudaGraphInstantiate(&executable, graph, 0);
+  return status != cudaSuccess ? status : ending;
+}
+
+// The first launch would upload the graph too, but by then a refusal could only fail the step.
+cudaError_t instantiate(const CommandsByLaunch& launches, cudaStream_t stream, cudaGraphExec_t& executable) {
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t made = nullptr;
+  cudaError_t status = capture(launches, graph);
+  if (status == cudaSuccess) status = cudaGraphInstantiate(&made, graph, 0);
   if (graph != nullptr) cudaGraphDestroy(graph);
-  if (status != cudaSuccess) executable = nullptr;
+  if (status != cudaSuccess) return status;
+  status = cudaGraphUpload(made, stream);
+  if (status == cudaSuccess) {
+    executable = made;
+  } else {
+    cudaGraphExecDestroy(made);
+  }
   return status;
 }
 
@@ -34,12 +48,12 @@ class CudaGraph final : public Graph {
  public:
   CudaGraph(CudaContext& context, CommandsByLaunch launches, bool watchesRanges)
       : context_(context), launches_(std::move(launches)), watchesRanges_(watchesRanges) {
-    cudaError_t status = instantiate(launches_, executable_);
+    cudaError_t status = instantiate(launches_, context_.stream(), executable_);
     if (status == cudaErrorMemoryAllocation) {
       // Nothing may be freed during a capture, so it starts again.
       cudaGetLastError();
       context_.host().releaseCachedMemory();
-      status = instantiate(launches_, executable_);
+      status = instantiate(launches_, context_.stream(), executable_);
     }
     if (status == cudaSuccess) return;
     if (losesDevice(status)) check(status, "capture a graph");
@@ -60,8 +74,12 @@ class CudaGraph final : public Graph {
     prepare();
     if (executable_ != nullptr)
       return context_.checkLoading("launch a graph", [&] { return cudaGraphLaunch(executable_, context_.stream()); });
-    for (const std::vector<Command>& commands : launches_) {
-      for (const Command& command : commands) issue(command);
+    for (const Command& command : launches_ | std::views::join) issue(command);
+  }
+
+  void noteKernels() override {
+    for (const Command& command : launches_ | std::views::join) {
+      if (isKernel(command)) context_.host().noteKernel(command.kernelName.c_str());
     }
   }
 
@@ -69,13 +87,12 @@ class CudaGraph final : public Graph {
     prepare();
     Host& host = context_.host();
     for (const Command& command : launches_.at(launch)) {
-      const bool isKernel = !command.kernelName.empty();
-      if (isKernel) {
+      if (isKernel(command)) {
         host.noteKernel(command.kernelName.c_str());
         host.beginKernel();
       }
       issue(command);
-      if (isKernel) host.endKernel(command.helper ? &*command.helper : nullptr);
+      if (isKernel(command)) host.endKernel(command.helper ? &*command.helper : nullptr);
     }
   }
 
@@ -104,18 +121,33 @@ Recording record(CudaContext& context, LaunchSequence& launches, std::optional<s
   return recorder.take();
 }
 
-Schedule scheduleOf(CudaContext& context, LaunchSequence& launches) {
+// A schedule that has its scratch memory.
+struct Placement {
+  Placement(Schedule chosen, LaunchSequence& launches) : schedule(std::move(chosen)) {
+    if (schedule.scratchBytes == 0) return;
+    auto* scratch = static_cast<std::byte*>(launches.scratch(schedule.scratchBytes));
+    for (const size_t offset : schedule.blockOffsets) addresses.push_back(scratch + offset);
+  }
+
+  Schedule schedule;
+  std::vector<void*> addresses;
+};
+
+// Helpers that stay with their products need no more memory than they do in eager mode.
+Placement place(CudaContext& context, LaunchSequence& launches) {
+  const Recording dryRun = record(context, launches, std::nullopt);
   std::vector<LaunchSequence::Slack> slacks(launches.count());
   for (int launch = 0; launch < launches.count(); ++launch) slacks[launch] = launches.slack(launch);
-  return schedule(record(context, launches, std::nullopt), slacks);
-}
-
-std::vector<void*> addressesOf(const Schedule& schedule, LaunchSequence& launches) {
-  std::vector<void*> addresses;
-  if (schedule.scratchBytes == 0) return addresses;
-  auto* scratch = static_cast<std::byte*>(launches.scratch(schedule.scratchBytes));
-  for (const size_t offset : schedule.blockOffsets) addresses.push_back(scratch + offset);
-  return addresses;
+  try {
+    return {schedule(dryRun, slacks), launches};
+  } catch (const Error& error) {
+    if (error.code() != Error::Code::OutOfMemory) throw;
+  }
+  for (int launch = 0; launch < launches.count(); ++launch) slacks[launch] = {launch, launch, launch + 1};
+  Placement unmoved(schedule(dryRun, slacks), launches);
+  context.host().warn(
+      "The GPU has too little memory left to batch a compiled step's helper kernels, so it runs more of them");
+  return unmoved;
 }
 
 CommandsByLaunch commandsOf(CudaContext& context, Recording& recording, const Schedule& schedule, int launchCount) {
@@ -139,8 +171,8 @@ CommandsByLaunch commandsOf(CudaContext& context, Recording& recording, const Sc
 // The launches are recorded twice: first to learn what scratch memory they need, and then with its addresses, which
 // end up inside arguments and tensor maps.
 std::unique_ptr<Graph> captureGraph(CudaContext& context, LaunchSequence& launches) {
-  const Schedule schedule = scheduleOf(context, launches);
-  Recording recording = record(context, launches, addressesOf(schedule, launches));
+  const auto [schedule, addresses] = place(context, launches);
+  Recording recording = record(context, launches, addresses);
   return std::make_unique<CudaGraph>(context, commandsOf(context, recording, schedule, launches.count()),
                                      recording.watchesRanges);
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 #include "cuda/kernels/common/integers.h"
 
@@ -59,8 +60,9 @@ class Scheduler {
 
   // The first step at which a copy's source is in place.
   int releaseOf(int step) const {
-    if (jobOf(step).role != Role::CopiesSecondOperand) return step;
-    const int ready = std::min(step, firstStepOf(slacks_[steps_[step].launch].weightsReadyAt));
+    const LaunchSequence::Slack& slack = slacks_[steps_[step].launch];
+    const bool isSecond = jobOf(step).role == Role::CopiesSecondOperand;
+    const int ready = firstStepOf(isSecond ? slack.weightsReadyAt : slack.inputReadyAt);
     int release = ready;
     for (const auto& [writer, deadline] : delayed_) {
       // The source may be an earlier product's result, and so be written later than its launch.
@@ -105,6 +107,17 @@ class Scheduler {
     for (auto& [launcher, batch] : open) close(batch);
   }
 
+  // Weights are small beside a step's activations, which would double if each one's copy were kept from the forward
+  // pass to the backward. That costs nothing between neighbouring products, such as a layer's two gradients.
+  bool mayKeep(int block, int step) {
+    if (jobOf(step).role == Role::CopiesSecondOperand) return true;
+    const auto isBetween = [&](int other) { return isCopy(other) && steps_[other].launch != steps_[step].launch; };
+    if (std::ranges::none_of(std::views::iota(std::min(blocks_[block].end, step), step), isBetween)) return true;
+    if (keptBytes_ + bytesOf(step) > kMostBytesOfBatch) return false;
+    keptBytes_ += bytesOf(step);
+    return true;
+  }
+
   void advanceCopies() {
     struct Batch {
       int place;
@@ -116,10 +129,10 @@ class Scheduler {
       if (!isCopy(step)) continue;
       const RecordedJob& job = jobOf(step);
       const int release = releaseOf(step);
-      const auto same = std::ranges::find_if(made, [&](int other) {
+      const auto same = std::find_if(made.rbegin(), made.rend(), [&](int other) {
         return places_[other] >= release && std::ranges::equal(jobOf(other).key.words, job.key.words);
       });
-      if (same != made.end()) {
+      if (same != made.rend() && mayKeep(jobOf(*same).block, step)) {
         owners_[job.block] = jobOf(*same).block;
         hold(owners_[job.block], blocks_[job.block].first, blocks_[job.block].end);
         continue;
@@ -159,6 +172,7 @@ class Scheduler {
   std::vector<int> places_;                   // Where each step's job runs.
   std::vector<int> owners_;                   // For each block, itself, or the one that holds the same copy.
   std::vector<std::pair<int, int>> delayed_;  // Steps and their deadlines.
+  size_t keptBytes_ = 0;                      // Of first operands' copies that wait for a later product.
   Schedule schedule_;
 };
 

@@ -179,10 +179,10 @@ class Convolution {
     const int step = std::gcd(axis.stride, tapSpacing);
     const int width = (axis.output - 1) * (axis.stride / step) + (taps - 1) * (tapSpacing / step) + 1;
     const int64_t lines = int64_t{params_.batch} * params_.height.input;
-    const Scratch folded(context_.host(), size_t{kVectorBytes} * checkedInt(lines * width, "pixels"));
-    foldLines(context_, params_.x, lines, {inputs_, pixels, axis.input, width, step, -axis.padBefore, axis.dilation},
-              {folded.as<void>(), dtype_});
-    problem.a = {folded.as<void>(), 0, chunkLength(dtype_), alongK};
+    checkedInt(lines * width, "pixels");
+    const Folding folding{inputs_, pixels, axis.input, width, step, -axis.padBefore, axis.dilation};
+    OperandCopy copy;
+    problem.a = {folded(copy, {}, params_.x, lines, folding), 0, chunkLength(dtype_), alongK};
     problem.windows = windowsOfX(chunkLength(dtype_));
     problem.windows.width = {width, axis.output, taps, axis.stride / step, 0, tapSpacing / step};
     problem.windows.lastTapChannels = (axis.kernel - (taps - 1) * pixels) * inputs_;
@@ -201,9 +201,14 @@ class Convolution {
     const int64_t lines = int64_t{params_.outChannels} * params_.height.kernel;
     const Folding folding{inputs_, pixels, params_.width.kernel, windows.width.taps, pixels, 0, 1};
     OperandCopy copy;
-    body(copy.obtain(context_, OperandReuse::second(params_.cacheOfW), OperandCopy::Layout::Folded, params_.w,
-                     {lines, inputs_, folding.inputWidth}, lines * folding.width * kVectorBytes,
-                     [&](void* target) { foldLines(context_, params_.w, lines, folding, {target, dtype_}); }));
+    body(folded(copy, OperandReuse::second(params_.cacheOfW), params_.w, lines, folding));
+  }
+
+  const void* folded(OperandCopy& copy, OperandReuse reuse, Array source, int64_t lines, const Folding& folding) const {
+    const auto [channels, pixels, inputWidth, width, step, start, spacing] = folding;
+    return copy.obtain(context_, reuse, OperandCopy::Layout::Folded, source,
+                       {lines, channels, pixels, inputWidth, width, step, start, spacing}, lines * width * kVectorBytes,
+                       [&](void* target) { foldLines(context_, source, lines, folding, {target, dtype_}); });
   }
 
   // Calls visit(windows of y, first re-laid tap, pixels of x) for each phase that some tap reaches, and fills the rest.
