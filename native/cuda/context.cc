@@ -6,6 +6,13 @@
 #include "cuda/graph/recorder.h"
 
 namespace halfcore::cuda {
+
+// All that the context keeps on the card.
+struct DeviceState {
+  RangeFault rangeFault;
+  uint32_t arrivalCounters[CudaContext::kArrivalCounters];
+};
+
 namespace {
 
 constexpr int kSharedBytesWithoutOptIn = 48 * 1024;
@@ -66,16 +73,16 @@ class SavedLaunch {
 CudaContext::~CudaContext() {
   if (!reactivate()) return;
   cudaStreamSynchronize(stream_);
-  cudaFree(rangeFault_);
+  cudaFree(state_);
   cudaStreamDestroy(stream_);
 }
 
 void CudaContext::activate() {
   check(cudaSetDevice(ordinal_), "select the device");
   if (stream_ == nullptr) check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "create a stream");
-  if (rangeFault_ != nullptr) return;
-  check(cudaMalloc(reinterpret_cast<void**>(&rangeFault_), sizeof(RangeFault)), "allocate memory");
-  check(cudaMemsetAsync(rangeFault_, 0, sizeof(RangeFault), stream_), "clear memory");
+  if (state_ != nullptr) return;
+  check(cudaMalloc(reinterpret_cast<void**>(&state_), sizeof(DeviceState)), "allocate memory");
+  check(cudaMemsetAsync(state_, 0, sizeof(DeviceState), stream_), "clear memory");
 }
 
 bool CudaContext::reactivate() const noexcept { return stream_ != nullptr && cudaSetDevice(ordinal_) == cudaSuccess; }
@@ -91,15 +98,23 @@ RangeFault* CudaContext::watchRanges() {
   } else {
     rangesWatched_ = true;
   }
-  return rangeFault_;
+  return &state_->rangeFault;
 }
 
 bool CudaContext::collectRangeFault(RangeFault* target) {
   if (!rangesWatched_) return false;
   rangesWatched_ = false;
-  check(cudaMemcpyAsync(target, rangeFault_, sizeof(RangeFault), cudaMemcpyDeviceToHost, stream_), "copy to the host");
-  check(cudaMemsetAsync(rangeFault_, 0, sizeof(RangeFault), stream_), "clear memory");
+  check(cudaMemcpyAsync(target, &state_->rangeFault, sizeof(RangeFault), cudaMemcpyDeviceToHost, stream_),
+        "copy to the host");
+  check(cudaMemsetAsync(&state_->rangeFault, 0, sizeof(RangeFault), stream_), "clear memory");
   return true;
+}
+
+uint32_t* CudaContext::arrivalCounters(int64_t needed) const {
+  if (needed <= kArrivalCounters) return state_->arrivalCounters;
+  throw Error(Error::Code::Argument, "the work has " + std::to_string(needed) +
+                                         " groups of partial sums, and the GPU takes at most " +
+                                         std::to_string(kArrivalCounters));
 }
 
 void CudaContext::allowSharedBytes(const void* kernel, int bytes) {

@@ -29,6 +29,7 @@ struct LaunchShape {
 using StreamCall = std::function<cudaError_t(cudaStream_t)>;
 
 class Recorder;
+struct DeviceState;
 
 // What a kernel family needs of its backend: the card, the stream and scratch memory.
 class CudaContext {
@@ -58,6 +59,10 @@ class CudaContext {
   RangeFault* watchRanges();
   // Queues a copy of the record to `target`, and clears it. Returns false if no kernel can have raised it.
   bool collectRangeFault(RangeFault* target);
+
+  // For kernels whose last block finishes the work of all. Each counter is zero between kernels.
+  static constexpr int kArrivalCounters = 1 << 16;
+  uint32_t* arrivalCounters(int64_t needed) const;
 
   template <class... Parameters>
   void launch(void (*kernel)(Parameters...), const LaunchShape& shape, std::type_identity_t<Parameters>... arguments) {
@@ -112,7 +117,7 @@ class CudaContext {
   Host* currentHost_;
   Recorder* recorder_ = nullptr;
   cudaStream_t stream_ = nullptr;
-  RangeFault* rangeFault_ = nullptr;
+  DeviceState* state_ = nullptr;
   bool rangesWatched_ = false;
   std::vector<const void*> largeKernels_;
   std::map<std::pair<const void*, int>, int> residency_;  // By kernel and cluster size.

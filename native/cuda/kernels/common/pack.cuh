@@ -116,10 +116,33 @@ HC_DEVICE void storePack(Array array, int64_t index, const Pack<kWidth>& pack) {
   }
 }
 
+// What storing a pack and loading it again would give.
+template <int kWidth>
+HC_DEVICE Pack<kWidth> roundPack(const Pack<kWidth>& pack, DType dtype) {
+  const auto roundToHalves = [&](DType half) {
+    RawPack<kWidth> raw{};
+#pragma unroll
+    for (int lane = 0; lane < kWidth; lane += 2)
+      raw.words[lane / 2] = narrowPair(pack[lane], pack[(lane + 1) % kWidth], half);
+    return widenPack(raw, half);
+  };
+  if (dtype == DType::Float16) return roundToHalves(DType::Float16);
+  return dtype == DType::BFloat16 ? roundToHalves(DType::BFloat16) : pack;
+}
+
 template <int kWidth>
 HC_DEVICE void addPack(Pack<kWidth>& sum, const Pack<kWidth>& term) {
 #pragma unroll
   for (int lane = 0; lane < kWidth; ++lane) sum[lane] += term[lane];
+}
+
+// Bit i says that lane i is positive.
+template <int kWidth>
+HC_DEVICE uint32_t positiveBits(const Pack<kWidth>& pack) {
+  uint32_t bits = 0;
+#pragma unroll
+  for (int lane = 0; lane < kWidth; ++lane) bits |= pack[lane] > 0 ? 1 << lane : 0;
+  return bits;
 }
 
 HC_INLINE Array floatArray(const float* data) { return {const_cast<float*>(data), DType::Float32}; }

@@ -1,5 +1,5 @@
 #include "cuda/kernels/kernels.h"
-#include "cuda/kernels/norm/rows.cuh"
+#include "cuda/kernels/norm/part_tree.cuh"
 #include "math/moments.h"
 
 namespace halfcore::cuda {
@@ -77,10 +77,25 @@ class RowGradients {
   Vec8 bias_;
 };
 
-// Writes [parts, channels] pairs of sum(g) and sum(g * (x - mean)).
+HC_DEVICE float2 addParts(const float2* first, int64_t stride, int count) {
+  float2 total{};
+#pragma unroll 1
+  for (int part = 0; part < count; part += kPartsInFlight) {
+    float2 next[kPartsInFlight] = {};
+#pragma unroll
+    for (int ahead = 0; ahead < kPartsInFlight; ++ahead) {
+      if (part + ahead < count) next[ahead] = first[(part + ahead) * stride];
+    }
+#pragma unroll
+    for (const float2& each : next) total = {total.x + each.x, total.y + each.y};
+  }
+  return total;
+}
+
+// Writes gradBias and gradWeight, through [slots, channels] pairs of sum(g) and sum(g * (x - mean)).
 template <class Vectors, bool kRecompute>
 __global__ void __launch_bounds__(kBlockThreads, kNormBlocksPerMultiprocessor)
-    sumRowGradients(const NormBackwardParams params, const RowTiling tiling, float2* partials) {
+    sumRowGradients(const NormBackwardParams params, const RowTiling tiling, const PartTree tree, float2* partials) {
   __shared__ VectorTable table;
   const RowShare<Vectors> share(tiling);
   const RowGradients<Vectors, kRecompute> rows(params, share, true);
@@ -92,29 +107,24 @@ __global__ void __launch_bounds__(kBlockThreads, kNormBlocksPerMultiprocessor)
   });
 
   table.fill(plain, weighted);
-  if (!share.ownsChannel) return;
   float2 total{};
-  for (int y = 0; y < tiling.vectors.height; ++y) {
+  for (int y = 0; share.ownsChannel && y < tiling.vectors.height; ++y) {
     total.x += table.first[y * share.blockChannels() + threadIdx.x];
     total.y += table.second[y * share.blockChannels() + threadIdx.x];
   }
-  partials[share.blockRow * tiling.channels + share.ownedChannel] = total;
-}
 
-__global__ void __launch_bounds__(kBlockThreads)
-    finishGradientSums(const NormBackwardParams params, Divider channelBlocks, const float2* partials, int parts) {
-  const PartShare share(channelBlocks);
-  const auto add = [](float2 a, float2 b) { return float2{a.x + b.x, a.y + b.y}; };
-  float2 total{};
-  if (share.channel < params.channels) {
-#pragma unroll 4
-    for (int part = share.lane; part < parts; part += PartShare::kLanes)
-      total = add(total, partials[part * params.channels + share.channel]);
-  }
-  total = share.merge(total, add);
-  if (!share.leads(params.channels)) return;
-  params.gradBias[share.channel] = total.x;
-  params.gradWeight[share.channel] = total.y * params.invStd[share.channel];
+  float2* owned = partials + share.ownedChannel;
+  const bool isWhole = tree.reduce(
+      share.blockColumn(), share.blockRow, total,
+      [&](int slot, float2 own) {
+        if (share.ownsChannel) owned[slot * tiling.channels] = own;
+      },
+      [&](int first, int slots) {
+        return addParts(owned + first * tiling.channels, tiling.channels, share.ownsChannel ? slots : 0);
+      });
+  if (!isWhole || !share.ownsChannel) return;
+  params.gradBias[share.ownedChannel] = total.x;
+  params.gradWeight[share.ownedChannel] = total.y * params.invStd[share.ownedChannel];
 }
 
 template <class Vectors, bool kRecompute>
@@ -147,12 +157,11 @@ void runPasses(CudaContext& context, const NormBackwardParams& params) {
   const RowTiling tiling(context.traits(), params.rows, params.channels);
   if (params.computeSums) {
     context.host().noteKernel("norm.sums");
-    const Scratch partials(context.host(), tiling.parts * params.channels * sizeof(float2));
-    const Divider channelBlocks = PartShare::channelBlocks(params.channels);
-    context.launch({"norm.sums", 2 * params.rows * params.channels * sizeOf(params.x.dtype)},
-                   sumRowGradients<Vectors, kRecompute>, tiling.grid(), params, tiling, partials.as<float2>());
-    context.launch({"norm.addSums", partials.roundTripBytes()}, finishGradientSums, {channelBlocks.divisor()}, params,
-                   channelBlocks, partials.as<float2>(), tiling.parts);
+    const PartTree tree(context, tiling);
+    const Scratch partials(context.host(), tree.slots() * params.channels * sizeof(float2));
+    const int64_t bytes = 2 * params.rows * params.channels * sizeOf(params.x.dtype) + partials.roundTripBytes();
+    context.launch({"norm.sums", bytes}, sumRowGradients<Vectors, kRecompute>, tiling.grid(), params, tiling, tree,
+                   partials.as<float2>());
   }
   if (params.gradX.data == nullptr && params.gradResidual.data == nullptr) return;
   context.host().noteKernel("norm.backward");

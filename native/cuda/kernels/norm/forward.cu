@@ -1,14 +1,17 @@
 #include "cuda/kernels/kernels.h"
+#include "cuda/kernels/norm/part_tree.cuh"
 #include "cuda/kernels/norm/partial_moments.h"
-#include "cuda/kernels/norm/rows.cuh"
 
 namespace halfcore::cuda {
 namespace {
 
+using Moments = math::Moments<float>;
+using Statistics = NormForwardParams::Statistics;
+
 // Welford's update, on distances from the block's first row so that a large mean costs no digits.
 template <class Vectors>
 __global__ void __launch_bounds__(kBlockThreads, kNormBlocksPerMultiprocessor)
-    measureRows(const Array x, const RowTiling tiling, const PartialMoments partials) {
+    measureRows(const Array x, const RowTiling tiling, const PartTree tree, float* tables, float* moments) {
   __shared__ VectorTable table;
   __shared__ float counts[kBlockThreads];
   const RowShare<Vectors> share(tiling);
@@ -35,19 +38,53 @@ __global__ void __launch_bounds__(kBlockThreads, kNormBlocksPerMultiprocessor)
 
   if (share.x == 0) counts[share.y] = count;
   table.fill(mean, m2);
-  if (!share.ownsChannel) return;
-  math::Moments<float> total{};
+  Moments total{};
 #pragma unroll 2
-  for (int y = 0; y < tiling.vectors.height; ++y) {
+  for (int y = 0; share.ownsChannel && y < tiling.vectors.height; ++y) {
     const int cell = y * share.blockChannels() + threadIdx.x;
     total = math::merge(total, {counts[y], table.first[cell], table.second[cell]});
   }
   total.mean += origin;
-  partials.set(share.blockRow, share.ownedChannel, total);
+
+  const PartialMoments parts =
+      PartialMoments::tableAt(tables, share.blockColumn(), tree.slots(), share.blockChannels());
+  const bool isWhole = tree.reduce(
+      share.blockColumn(), share.blockRow, total,
+      [&](int slot, const Moments& own) {
+        if (share.ownsChannel) parts.set(slot, threadIdx.x, own);
+      },
+      [&](int first, int slots) {
+        if (!share.ownsChannel) return Moments{};
+        const float firstMean = parts.originAt(first, threadIdx.x);
+        Moments merged = parts.mergeFrom<kPartsInFlight>(firstMean, first, threadIdx.x, 0, slots, 1);
+        merged.mean += firstMean;
+        return merged;
+      });
+  if (isWhole && share.ownsChannel) writeMoments(moments, tiling.channels, share.ownedChannel, total);
 }
 
-__global__ void __launch_bounds__(kBlockThreads) adoptRunningStatistics(const NormForwardParams params) {
-  if (itemIndex() < params.channels) math::adoptRunningStatistics(params, itemIndex());
+struct ChannelNorm {
+  float mean, scale;
+};
+
+// From the running statistics, or from moments of one part. Every block works this out for itself, which saves a
+// kernel. One thread of each channel also `records` the launch's vectors.
+HC_DEVICE ChannelNorm normOf(const NormForwardParams& params, int64_t channel, bool records) {
+  const bool isFixed = params.statistics == Statistics::Running;
+  const float weight = params.weight != nullptr ? params.weight[channel] : 1.0f;
+  const Moments batch =
+      isFixed ? Moments{} : PartialMoments{const_cast<float*>(params.moments), 1, params.channels}.get(0, channel);
+  const float variance = isFixed ? params.runningVar[channel] : math::biasedVariance(batch);
+  const ChannelNorm norm{isFixed ? params.runningMean[channel] : batch.mean,
+                         math::inverseStd(variance, params.eps) * weight};
+  if (!records) return norm;
+  isFixed ? math::adoptRunningStatistics(params, channel) : math::finishChannel(params, channel, batch);
+  if (params.scale != nullptr) params.scale[channel] = norm.scale;
+  return norm;
+}
+
+__global__ void __launch_bounds__(kBlockThreads) recordStatistics(const NormForwardParams params) {
+  if (itemIndex() < params.channels) normOf(params, itemIndex(), true);
 }
 
 template <class Vectors>
@@ -57,10 +94,9 @@ __global__ void __launch_bounds__(kBlockThreads, kNormBlocksPerMultiprocessor)
     RawVec8 x, residual;
   };
   const RowShare<Vectors> share(tiling);
-  const float ownedMean = ownedValue(share, params.mean, 0);
-  const float ownedScale = ownedValue(share, params.invStd, 0) * ownedValue(share, params.weight, 1);
   const float ownedBias = ownedValue(share, params.bias, 0);
-  const Vec8 mean = share.spread(ownedMean), scale = share.spread(ownedScale), bias = share.spread(ownedBias);
+  const ChannelNorm owned = share.ownsChannel ? normOf(params, share.ownedChannel, share.blockRow == 0) : ChannelNorm{};
+  const Vec8 mean = share.spread(owned.mean), scale = share.spread(owned.scale), bias = share.spread(ownedBias);
   const bool hasResidual = params.residual.data != nullptr;
 
   share.template forEachRow<Sweep::Down>(
@@ -74,51 +110,52 @@ __global__ void __launch_bounds__(kBlockThreads, kNormBlocksPerMultiprocessor)
         Vec8 y = packOf<kVectorWidth>(
             [&](int lane) { return math::normalise(x[lane], mean[lane], scale[lane], bias[lane]); });
         if (hasResidual) addPack(y, share.vectors.widen(params.residual, fetched.residual));
-        if (params.mask != nullptr) {
-          uint32_t positive = 0;
-#pragma unroll
-          for (int lane = 0; lane < kVectorWidth; ++lane) positive |= y[lane] > 0 ? 1 << lane : 0;
-          params.mask[share.maskIndexOf(row)] = positive;
-        }
+        if (params.mask != nullptr) params.mask[share.maskIndexOf(row)] = positiveBits(y);
         activatePack(params.activation, y);
         share.vectors.store(params.y, share.indexOf(row), y);
       });
 }
 
-template <class Finish>
-void measure(CudaContext& context, Array x, const RowTiling& tiling, Finish finish) {
-  context.host().noteKernel("norm.moments");
-  const Scratch storage(context.host(), PartialMoments::bytesFor(tiling.parts, tiling.channels));
-  const PartialMoments partials{storage.as<float>(), tiling.parts, tiling.channels};
-  withVectors(tiling.channels, {x}, [&](auto vectors) {
-    context.launch({"norm.moments", tiling.rows * tiling.channels * sizeOf(x.dtype)},
-                   measureRows<typename decltype(vectors)::type>, tiling.grid(), x, tiling, partials);
+// For statistics that are running, or given in one part.
+void normalise(CudaContext& context, const NormForwardParams& params) {
+  if (params.y.data == nullptr) {
+    context.host().noteKernel("norm.statistics");
+    return context.launch({"norm.statistics", 0}, recordStatistics, threadsFor(params.channels), params);
+  }
+  context.host().noteKernel("norm.forward");
+  const RowTiling tiling(context.traits(), params.rows, params.channels);
+  withVectors(params.channels, {params.x, params.residual}, [&](auto vectors) {
+    context.launch(normaliseRows<typename decltype(vectors)::type>, tiling.grid(), params, tiling);
   });
-  finish(partials);
 }
 
 }  // namespace
 
 void normMoments(CudaContext& context, const NormMomentsParams& params) {
-  measure(context, params.x, RowTiling(context.traits(), params.rows, params.channels),
-          [&](const PartialMoments& partials) { mergeMoments(context, partials, params.moments); });
+  context.host().noteKernel("norm.moments");
+  const RowTiling tiling(context.traits(), params.rows, params.channels);
+  const PartTree tree(context, tiling);
+  const Scratch tables(context.host(), tiling.vectors.blocksAcross.divisor() *
+                                           PartialMoments::bytesFor(tree.slots(), tiling.blockChannels()));
+  const int64_t bytes = params.rows * params.channels * sizeOf(params.x.dtype) + tables.roundTripBytes();
+  withVectors(params.channels, {params.x}, [&](auto vectors) {
+    context.launch({"norm.moments", bytes}, measureRows<typename decltype(vectors)::type>, tiling.grid(), params.x,
+                   tiling, tree, tables.as<float>(), params.moments);
+  });
 }
 
 void normForward(CudaContext& context, const NormForwardParams& params) {
-  using Statistics = NormForwardParams::Statistics;
-  const RowTiling tiling(context.traits(), params.rows, params.channels);
-  const auto finish = [&](const PartialMoments& partials) { finishStatistics(context, partials, params); };
-  if (params.statistics == Statistics::Batch) {
-    measure(context, params.x, tiling, finish);
-  } else if (params.statistics == Statistics::Given) {
-    finish({const_cast<float*>(params.moments), params.parts, params.channels});
+  const bool isGiven = params.statistics == Statistics::Given;
+  if (params.statistics == Statistics::Running || (isGiven && params.parts == 1)) return normalise(context, params);
+  const Scratch moments(context.host(), PartialMoments::bytesFor(1, params.channels));
+  if (isGiven) {
+    mergeMoments(context, {const_cast<float*>(params.moments), params.parts, params.channels}, moments.as<float>());
   } else {
-    context.launch({"norm.statistics", 0}, adoptRunningStatistics, threadsFor(params.channels), params);
+    normMoments(context, {params.rows, params.channels, params.x, moments.as<float>()});
   }
-  context.host().noteKernel("norm.forward");
-  withVectors(params.channels, {params.x, params.residual}, [&](auto vectors) {
-    context.launch(normaliseRows<typename decltype(vectors)::type>, tiling.grid(), params, tiling);
-  });
+  NormForwardParams merged = params;
+  merged.moments = moments.as<float>();
+  normalise(context, merged);
 }
 
 }  // namespace halfcore::cuda

@@ -1,80 +1,59 @@
 #include "cuda/kernels/norm/partial_moments.h"
 
-#include "cuda/kernels/norm/rows.cuh"
+#include "cuda/kernels/common/arrivals.cuh"
 
 namespace halfcore::cuda {
 namespace {
 
 using Moments = math::Moments<float>;
 
-constexpr int kPartsPerBlock = 16 * PartShare::kLanes;
+// A block takes one 32-byte sector of channels and one group of parts, which its lanes share.
+constexpr int kChannels = 8;
+constexpr int kLanes = kBlockThreads / kChannels;
+constexpr int kGroupParts = 16 * kLanes;
 
-// Merges one block's share of the parts. The result is whole only in the threads that lead.
-HC_DEVICE Moments mergeShare(const PartialMoments& partials, const PartShare& share) {
-  const int64_t begin = int64_t{share.group} * kPartsPerBlock;
-  const auto count = static_cast<int>(min(int64_t{kPartsPerBlock}, partials.parts - begin));
-  Moments total{};
-  float origin = 0;  // Means are merged as distances from the first, which keeps the digits of a large mean.
-  if (share.channel < partials.channels) {
-    const Moments first = partials.get(begin, share.channel);
-    if (first.count > 0 && math::isFinite(first.mean)) origin = first.mean;
-#pragma unroll 4
-    for (int part = share.lane; part < count; part += PartShare::kLanes) {
-      const Moments next = partials.get(begin + part, share.channel);
-      total = math::merge(total, next.count > 0 ? Moments{next.count, next.mean - origin, next.m2} : Moments{});
-    }
-  }
-  total = share.merge(total, [](const Moments& a, const Moments& b) { return math::merge(a, b); });
+HC_DEVICE Moments mergeInBlock(const PartialMoments& partials, int64_t first, int count, int64_t channel, bool exists) {
+  const int lane = threadIdx.x / kChannels;
+  const float origin = exists ? partials.originAt(first, channel) : 0.0f;
+  const Moments own = partials.mergeFrom<4>(origin, first, channel, lane, exists ? count : 0, kLanes);
+  Moments total =
+      mergeLanes(own, lane, kLanes, kChannels, [](const Moments& a, const Moments& b) { return math::merge(a, b); });
   total.mean += origin;
   return total;
 }
 
+// If there are several groups, the last block to finish one merges them, through `groupTables`.
 __global__ void __launch_bounds__(kBlockThreads)
-    mergeMomentParts(const PartialMoments partials, Divider channelBlocks, float* merged) {
-  const PartShare share(channelBlocks);
-  const Moments total = mergeShare(partials, share);
-  if (!share.leads(partials.channels)) return;
-  float* target = merged + share.group * 3 * partials.channels + share.channel;
-  target[0] = total.count;
-  target[partials.channels] = total.mean;
-  target[2 * partials.channels] = total.m2;
-}
-
-__global__ void __launch_bounds__(kBlockThreads)
-    finishMomentParts(const PartialMoments partials, Divider channelBlocks, const NormForwardParams params) {
-  const PartShare share(channelBlocks);
-  const Moments total = mergeShare(partials, share);
-  if (share.leads(partials.channels)) math::finishChannel(params, share.channel, total);
-}
-
-Helper merging(const PartialMoments& partials) {
-  return {"norm.mergeMoments", 2 * static_cast<int64_t>(PartialMoments::bytesFor(partials.parts, partials.channels))};
-}
-
-// Merges groups of parts until one block can take those that are left, which go to `finish`.
-template <class Finish>
-void mergeDown(CudaContext& context, const PartialMoments& partials, const Finish& finish) {
-  const Divider channelBlocks = PartShare::channelBlocks(partials.channels);
-  if (partials.parts <= kPartsPerBlock) return finish(partials, channelBlocks);
-  const int64_t groups = ceilDiv(partials.parts, kPartsPerBlock);
-  const Scratch merged(context.host(), PartialMoments::bytesFor(groups, partials.channels));
-  context.launch(merging(partials), mergeMomentParts, {groups * channelBlocks.divisor()}, partials, channelBlocks,
-                 merged.as<float>());
-  mergeDown(context, {merged.as<float>(), groups, partials.channels}, finish);
+    mergeMomentParts(const PartialMoments partials, Divider sectors, int groups, float* groupTables, uint32_t* arrivals,
+                     float* moments) {
+  const auto [group, sector] = sectors.divide(blockIdx.x);
+  const int inSector = threadIdx.x % kChannels;
+  const int64_t channel = int64_t{sector} * kChannels + inSector;
+  const bool exists = channel < partials.channels;
+  const bool leads = exists && threadIdx.x < kChannels;
+  const int64_t first = int64_t{group} * kGroupParts;
+  const auto count = static_cast<int>(min(int64_t{kGroupParts}, partials.parts - first));
+  Moments total = mergeInBlock(partials, first, count, channel, exists);
+  if (groups > 1) {
+    const PartialMoments table = PartialMoments::tableAt(groupTables, sector, groups, kChannels);
+    if (leads) table.set(group, inSector, total);
+    if (!blockArrivesLast(arrivals + sector, groups)) return;
+    total = mergeInBlock(table, 0, groups, inSector, exists);
+  }
+  if (leads) writeMoments(moments, partials.channels, channel, total);
 }
 
 }  // namespace
 
 void mergeMoments(CudaContext& context, const PartialMoments& partials, float* moments) {
-  mergeDown(context, partials, [&](const PartialMoments& last, Divider channelBlocks) {
-    context.launch(merging(last), mergeMomentParts, {channelBlocks.divisor()}, last, channelBlocks, moments);
-  });
-}
-
-void finishStatistics(CudaContext& context, const PartialMoments& partials, const NormForwardParams& params) {
-  mergeDown(context, partials, [&](const PartialMoments& last, Divider channelBlocks) {
-    context.launch(merging(last), finishMomentParts, {channelBlocks.divisor()}, last, channelBlocks, params);
-  });
+  const Divider sectors(ceilDiv(partials.channels, kChannels));
+  const int groups = checkedInt(ceilDiv(partials.parts, kGroupParts), "groups of moments");
+  const int64_t tables = groups > 1 ? sectors.divisor() : 0;
+  const Scratch groupTables(context.host(), tables * PartialMoments::bytesFor(groups, kChannels));
+  const auto bytes = static_cast<int64_t>(PartialMoments::bytesFor(partials.parts, partials.channels));
+  context.launch({"norm.mergeMoments", 2 * bytes + groupTables.roundTripBytes()}, mergeMomentParts,
+                 {int64_t{groups} * sectors.divisor()}, partials, sectors, groups, groupTables.as<float>(),
+                 context.arrivalCounters(tables), moments);
 }
 
 }  // namespace halfcore::cuda

@@ -31,6 +31,7 @@ struct RowTiling {
   }
 
   LaunchShape grid() const { return vectors.grid(parts); }
+  HC_INLINE int blockChannels() const { return vectors.width.divisor() * kVectorWidth; }
 
  private:
   static constexpr int kFewestRows = 128;  // Fewer would not pay for the block's vectors and partial sums.
@@ -122,7 +123,8 @@ struct RowShare : ColumnPlace {
         ownedChannel(int64_t{firstColumn} * kVectorWidth + threadIdx.x),
         ownsChannel(threadIdx.x < blockChannels() && ownedChannel < tiling.channels) {}
 
-  HC_DEVICE int blockChannels() const { return tiling.vectors.width.divisor() * kVectorWidth; }
+  HC_DEVICE int blockChannels() const { return tiling.blockChannels(); }
+  HC_DEVICE int blockColumn() const { return tiling.vectors.blocksAcross.divide(blockIdx.x).remainder; }
   HC_DEVICE int64_t firstRowOfBlock() const { return int64_t{blockRow} * tiling.vectors.height; }
   HC_DEVICE int64_t indexOf(int64_t row) const { return row * tiling.channels + int64_t{column} * kVectorWidth; }
   HC_DEVICE int64_t maskIndexOf(int64_t row) const { return row * tiling.vectors.columns + column; }
@@ -170,26 +172,6 @@ struct VectorTable {
     storePack(floatArray(first), threadIdx.x * kVectorWidth, firstValues);
     storePack(floatArray(second), threadIdx.x * kVectorWidth, secondValues);
     __syncthreads();
-  }
-};
-
-// How the small kernels that merge parts use a block: one 32-byte sector of channels, and lanes that share the parts.
-struct PartShare {
-  static constexpr int kChannels = 8;
-  static constexpr int kLanes = kBlockThreads / kChannels;
-  int group, lane;
-  int64_t channel;
-
-  static Divider channelBlocks(int64_t channels) { return Divider(ceilDiv(channels, kChannels)); }
-
-  HC_DEVICE explicit PartShare(const Divider& blocksAcross) : group(blockIdx.x), lane(threadIdx.x / kChannels) {
-    channel = int64_t{peel(group, blocksAcross)} * kChannels + threadIdx.x % kChannels;
-  }
-  HC_DEVICE bool leads(int64_t channels) const { return lane == 0 && channel < channels; }
-
-  template <class Value, class Merge>
-  HC_DEVICE Value merge(Value value, Merge mergeTwo) const {
-    return mergeLanes(value, lane, kLanes, kChannels, mergeTwo);
   }
 };
 
