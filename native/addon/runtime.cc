@@ -105,7 +105,8 @@ napi_value stopProfile(Call& call) {
   for (const Profiler::Span& span : call.instance().diagnostics.profiler.stop()) {
     auto entry = Napi::Object::New(call.env());
     entry.Set("name", span.name);
-    if (span.helperBytes >= 0) entry.Set("helperBytes", static_cast<double>(span.helperBytes));
+    entry.Set("isMain", span.isMain);
+    entry.Set("helperBytes", static_cast<double>(span.helperBytes));
     entry.Set("start", span.start);
     entry.Set("end", span.end);
     spans.Set(spans.Length(), entry);

@@ -17,8 +17,8 @@ struct PlanRequest {
 
 // A kernel that only prepares or finishes the work of a launch's main kernels, such as one that adds partial sums.
 struct Helper {
-  const char* name;
-  int64_t bytes;  // That it reads and writes, besides the launch's own traffic.
+  const char* name;  // Null for a main kernel that also does such work.
+  int64_t bytes;     // That it reads and writes, besides the launch's own traffic.
 };
 
 // What the addon does for a backend. Call it only from the thread that called the backend.

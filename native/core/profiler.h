@@ -14,8 +14,9 @@ class Profiler {
  public:
   struct Span {
     std::string name;
-    int64_t helperBytes;  // -1 for a main kernel.
-    double start, end;    // Milliseconds since the device's first kernel.
+    bool isMain;
+    int64_t helperBytes;
+    double start, end;  // Milliseconds since the device's first kernel.
   };
 
   bool isOn() const { return isOn_; }
@@ -26,8 +27,8 @@ class Profiler {
   void beginKernel(Backend& backend) { mark(backend); }
   void endKernel(Backend& backend, const Helper* helper) {
     const size_t end = mark(backend);
-    kernels_.push_back(
-        {&backend, end, helper != nullptr ? helper->name : lastName_, helper != nullptr ? helper->bytes : -1});
+    const auto [name, bytes] = helper != nullptr ? *helper : Helper{};
+    kernels_.push_back({&backend, end, name != nullptr ? name : lastName_, name == nullptr, bytes});
   }
 
   // Waits for the devices.
@@ -38,7 +39,8 @@ class Profiler {
     std::vector<Span> spans;
     for (const Kernel& kernel : run.kernels_) {
       const std::vector<double>& marks = times[kernel.backend];
-      spans.push_back({kernel.name, kernel.helperBytes, marks.at(kernel.endMark - 1), marks.at(kernel.endMark)});
+      spans.push_back(
+          {kernel.name, kernel.isMain, kernel.helperBytes, marks.at(kernel.endMark - 1), marks.at(kernel.endMark)});
     }
     return spans;
   }
@@ -48,6 +50,7 @@ class Profiler {
     Backend* backend;
     size_t endMark;
     std::string name;
+    bool isMain;
     int64_t helperBytes;
   };
 

@@ -33,8 +33,10 @@ export type TunedPlans = Record<string, string>;
 
 export interface KernelSpan {
   name: string;
-  /** Only for a kernel that prepares or finishes the work of others, such as one that adds partial sums. */
-  helperBytes?: number;
+  /** False for a kernel that only prepares or finishes the work of others, such as one that adds partial sums. */
+  isMain: boolean;
+  /** What it reads and writes for such work, besides its share of the launch's operands. */
+  helperBytes: number;
   /** Milliseconds since the device's first kernel. */
   start: number;
   end: number;

@@ -80,8 +80,8 @@ function kernelsOf(
   hasClock: boolean,
 ): TimedLaunch[] {
   const own = spans.slice(entry.first, entry.end);
-  const mainCount = own.filter(({ helperBytes }) => helperBytes === undefined).length;
-  return own.map(({ name, helperBytes, start, end }) => ({
+  const mainCount = own.filter(({ isMain }) => isMain).length;
+  return own.map(({ name, isMain, helperBytes, start, end }) => ({
     device: entry.device,
     start: hasClock ? start : null,
     launch: {
@@ -90,8 +90,8 @@ function kernelsOf(
       kernel: name,
       shapes: entry.shapes,
       milliseconds: hasClock ? end - start : null,
-      bytes: helperBytes ?? entry.bytes / mainCount,
-      flops: helperBytes === undefined ? entry.flops / mainCount : 0,
+      bytes: helperBytes + (isMain ? entry.bytes / mainCount : 0),
+      flops: isMain ? entry.flops / mainCount : 0,
     },
   }));
 }

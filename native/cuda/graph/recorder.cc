@@ -24,7 +24,7 @@ Recorder::~Recorder() {
 }
 
 void Recorder::addKernel(const char* action, StreamCall call, const Helper* helper) {
-  Command command{action, std::move(call), helper != nullptr ? helper->name : lastName_};
+  Command command{action, std::move(call), helper != nullptr && helper->name != nullptr ? helper->name : lastName_};
   if (helper != nullptr) command.helper = *helper;
   recording_.steps.push_back({launch_, std::move(command)});
 }
