@@ -1,5 +1,6 @@
 // Small runs of every kernel family, whose results two devices can compare.
 import * as hc from '../index.js';
+import { noEpilogue } from '../launch/families.js';
 import type { Formula } from '../launch/formulas.js';
 import { launch, withStrides } from '../launch/launch.js';
 
@@ -157,6 +158,37 @@ function replayedConvolutions(inputs: Inputs): hc.Tensor[] {
   }
 }
 
+/** Only a compiled step gives a product an epilogue. An odd width takes it in a kernel of its own. */
+function withEpilogues(inputs: Inputs): hc.Tensor<hc.DType>[] {
+  const [m, k] = [150, 640];
+  return [72, 37].flatMap((n) => {
+    // Small whole numbers, so that the product is not rounded before the norm.
+    const [a, b] = [inputs.constant(1, m, k).sign(), inputs.constant(1, k, n).sign()];
+    const vector = () => inputs.constant(n).to('float32');
+    const [normMean, normScale, normBias] = [vector(), vector(), vector()];
+    const [residual, gate, out] = [inputs.constant(m, n), inputs.constant(m, n), inputs.constant(m, n)];
+    const mask = n % 8 === 0 ? hc.zeros([m, n / 8], { dtype: 'uint8' }) : undefined;
+    launch(
+      'matmul',
+      { batch: 1, m, n, k, epilogue: { ...noEpilogue, activation: { kind: 'silu', slope: 0 } } },
+      { a, b, out, normMean, normScale, normBias, residual, gate, mask },
+    );
+    return mask ? [out, mask.to('int32')] : [out];
+  });
+}
+
+/** A compiled step launches these when another kernel applies the norm. */
+function statisticsAlone(inputs: Inputs): hc.Tensor[] {
+  const [rows, channels] = [700, 40];
+  const [mean, invStd, scale] = [hc.zeros([channels]), hc.zeros([channels]), hc.zeros([channels])];
+  launch(
+    'normForward',
+    { statistics: 'batch', rows, channels, parts: 0, momentum: 0, eps: 1e-5, activation: noEpilogue.activation },
+    { x: inputs.constant(rows, channels), weight: inputs.constant(channels).to('float32'), mean, invStd, scale },
+  );
+  return [mean, invStd, scale];
+}
+
 const RUNS: Record<string, Probe['run']> = {
   matmul: (inputs) => [
     hc.matmul(inputs.variable(264, 200), inputs.variable(200, 136)),
@@ -174,7 +206,9 @@ const RUNS: Record<string, Probe['run']> = {
     const [x, weight] = [inputs.constant(3, 32, 9, 10).sign(), inputs.constant(40, 32, 3, 3).sign()];
     return [hc.convBatchNorm(x, weight, { padding: 1 }, { training: true, activation: 'silu' })];
   },
+  'product epilogue': withEpilogues,
   'batch norm': normalised,
+  'norm statistics': statisticsAlone,
   nms: (inputs) => [hc.nms(inputs.boxes(1500), inputs.constant(1500), { classes: inputs.indices(3, 1500) })],
   'box overlap': (inputs) => [hc.boxIou(inputs.boxes(50), inputs.boxes(70))],
   elementwise: (inputs) => [

@@ -1,6 +1,7 @@
 // Work that between it reaches every CUDA kernel, for the kernel report and the test of seeds. test/ops checks results.
 // Each case takes a maker of inputs and returns tensors. None reads a value, so all run in launch-only mode too.
 import * as hc from 'halfcore';
+import { noEpilogue } from '../../dist/launch/families.js';
 import { launch } from '../../dist/launch/launch.js';
 import { plansFor, withPlan } from '../../dist/native/diagnostics.js';
 import { resultsOf, runFused, usualPrograms } from '../support/fused-programs.js';
@@ -111,6 +112,44 @@ for (const { x, w, dtypes = ['float16'], ...options } of CONVOLUTIONS) {
     const result = hc.convBatchNorm(image(x, 'float16'), image(w, 'float16'), options, norm);
     return [result, runningMean, runningVar];
   });
+}
+/** Runs a convolution's pass with each stage of an epilogue, whose norm comes from a launch for the statistics alone. */
+function withEpilogue({ reals, device }, dtype, { pass, channels, groups = 1, kernel = 3, stride = 1 }) {
+  const axis = { input: 12, output: 12 / stride, kernel, stride, padBefore: kernel >> 1, dilation: 1 };
+  const [inputRows, outputRows] = [axis.input, axis.output].map((side) => 2 * side * side);
+  const [sourceRows, rows] = pass === 'data' ? [outputRows, inputRows] : [inputRows, outputRows];
+  const [weight, normBias, fixedMean, normMean, invStd, normScale] = Array.from({ length: 6 }, () =>
+    reals([channels], 'float32'),
+  );
+  const { activation } = noEpilogue;
+  launch(
+    'normForward',
+    { statistics: 'running', rows, channels, parts: 0, momentum: 0, eps: 0.5, activation },
+    { weight, fixedMean, fixedVar: weight.abs(), mean: normMean, invStd, scale: normScale },
+  );
+  const [a, b] = [reals([sourceRows, channels], dtype), reals([channels, kernel, kernel, channels / groups], dtype)];
+  const [out, residual, gate] = [0, 1, 2].map(() => reals([rows, channels], dtype));
+  const mask = channels % 8 === 0 ? hc.zeros([rows, channels / 8], { dtype: 'uint8', device }) : undefined;
+  const geometry = { batch: 2, inChannels: channels, outChannels: channels, groups, height: axis, width: axis };
+  const epilogue = { roundsNorm: true, roundsSum: false, activation: { kind: 'relu', slope: 0 } };
+  launch(
+    'conv',
+    { pass, ...geometry, activation, epilogue },
+    { a, b, out, normMean, normScale, normBias, residual, gate, mask },
+  );
+  return mask ? [out, mask] : [out];
+}
+for (const dtype of ['float16', 'float32']) {
+  add(`epilogues in ${dtype}`, (inputs) =>
+    [
+      { pass: 'forward', channels: 21 },
+      { pass: 'forward', channels: 24, groups: 24 },
+      { pass: 'data', channels: 40, kernel: 1, stride: 2 },
+    ].flatMap((convolution) => withEpilogue(inputs, dtype, convolution)),
+  );
+  add(`an epilogue on narrow tiles in ${dtype}, split and whole`, (inputs) =>
+    underPlans(/128x64(\.split)?$/, 14, () => withEpilogue(inputs, dtype, { pass: 'forward', channels: 72 })),
+  );
 }
 add('batch norm of more channels than a block takes, in few rows and in many', ({ reals }) =>
   [30, 600].flatMap((rows) => {

@@ -1,8 +1,9 @@
 // A product's epilogue, and the parts of a norm that feed it, must give the bits of the launches that they replace.
 import * as hc from 'halfcore';
-import { describe, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { noEpilogue } from '../../dist/launch/families.js';
 import { launch } from '../../dist/launch/launch.js';
+import { plansFor, traceKernels, withPlan } from '../../dist/native/diagnostics.js';
 import { FLOATS, onCuda } from '../support/device.ts';
 import { expectSameBits } from '../support/expect.ts';
 import type { AnyTensor } from '../support/tensors.ts';
@@ -32,7 +33,7 @@ function normForward(statistics: string, [rows, channels]: readonly number[], ac
   return { mean, invStd, scale };
 }
 
-describe.skipIf(onCuda).each(FLOATS)('a %s norm', (dtype) => {
+describe.each(FLOATS)('a %s norm', (dtype) => {
   const shape = [75, 43];
 
   test.each(['running', 'batch', 'given'])('is its %s statistics and then maps', (statistics) => {
@@ -157,10 +158,10 @@ const EPILOGUES = [
   { rounds: true, activation: 'silu' },
 ];
 
-function expectSameAsLaunches({ shape, run }: Product, dtype: string): void {
+function expectSameAsLaunches({ shape, run }: Product, dtype: string, epilogues = EPILOGUES): void {
   const product = hc.ones(shape, { dtype });
   run(noEpilogue, { out: product });
-  for (const stages of EPILOGUES) {
+  for (const stages of epilogues) {
     const [residual, gate] = [stages.residual, stages.gate].map((has) => has && hc.randn(shape, { dtype }));
     const [expectedMask, mask] = stages.mask && shape[1] % 8 === 0 ? [maskFor(...shape), maskFor(...shape)] : [];
     const [activation, rounds] = [activationOf(stages.activation), stages.rounds === true];
@@ -184,10 +185,57 @@ function expectSameAsLaunches({ shape, run }: Product, dtype: string): void {
   }
 }
 
-describe.skipIf(onCuda)('an epilogue has the bits of the launches after', () => {
+describe('an epilogue has the bits of the launches after', () => {
   test.each(Object.entries(PRODUCTS))('%s', (_, productOf) => {
     hc.manualSeed(0);
     for (const dtype of FLOATS) expectSameAsLaunches(productOf(dtype), dtype);
     expectSameAsLaunches(productOf('float16'), 'float32');
+  });
+});
+
+describe.runIf(onCuda)('on a GPU', () => {
+  const EVERY_STAGE = [{ norm: true, residual: true, mask: true, activation: 'silu', gate: true }];
+
+  // On the smallest card each block takes several tiles. A tail needs one with workers to spare.
+  test.each(['float16', 'float32'])('every %s plan applies an epilogue in its own kernels', (dtype) => {
+    hc.manualSeed(0);
+    const product = matmul(1, 264, 136, 840)(dtype);
+    const plain = () => product.run(noEpilogue, { out: hc.ones(product.shape, { dtype }) });
+    const plans = new Map([30, 22, 14, 10, 2].flatMap((size) => plansFor(plain, size).map((name) => [name, size])));
+    expect(plans.size).toBeGreaterThan(1);
+    for (const [name, multiprocessors] of plans) {
+      const notes = traceKernels(() =>
+        withPlan({ name, multiprocessors }, () => expectSameAsLaunches(product, dtype, EVERY_STAGE)),
+      );
+      expect(notes).toContain(`matmul.${name}`);
+      expect(notes).not.toContain('epilogue.separate');
+    }
+  });
+
+  test('only channels that are not whole vectors take a kernel for the epilogue', () => {
+    const takesKernel = (productOf: (dtype: string) => Product) => {
+      const { shape, run } = productOf('float16');
+      const [out, residual] = [0, 1].map(() => hc.ones(shape, { dtype: 'float16' }));
+      return traceKernels(() => run(noEpilogue, { out, residual })).includes('epilogue.separate');
+    };
+    expect(Object.keys(PRODUCTS).filter((name) => takesKernel(PRODUCTS[name]))).toEqual([
+      'a batched matmul with an odd width',
+      'a matmul of one column',
+      ...['forward', 'data'].flatMap((pass) => [`a ${pass} pass of narrow groups`, `a strided depthwise ${pass} pass`]),
+    ]);
+  });
+
+  test("a norm's vectors may start anywhere", () => {
+    hc.manualSeed(0);
+    const { shape, run } = matmul(1, 45, 88, 40)('float16');
+    const vectors = [0, 1, 2].map(() => hc.randn([shape[1] + 1]).slice(0, 1));
+    const [shifted, aligned] = [vectors, vectors.map((vector) => vector.clone())].map(
+      ([normMean, normScale, normBias]) => {
+        const out = hc.ones(shape, { dtype: 'float16' });
+        run(noEpilogue, { out, normMean, normScale, normBias });
+        return out;
+      },
+    );
+    expectSameBits(shifted, aligned, 'the results');
   });
 });

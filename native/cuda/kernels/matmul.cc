@@ -1,3 +1,4 @@
+#include "cuda/kernels/epilogue/separate.h"
 #include "cuda/kernels/gemm/gemm.h"
 #include "cuda/kernels/gemm/operands.h"
 #include "cuda/kernels/kernels.h"
@@ -46,16 +47,22 @@ void matmul(CudaContext& context, const MatmulParams& given) {
   const Factor b(context, params, params.b, params.n, params.b.columnStride, params.b.rowStride,
                  OperandReuse::second(params.cacheOfB));
   const int m = checkedInt(params.m, "rows");
+  const int n = checkedInt(params.n, "columns");
+  const DType dtype = arithmeticType(params.dtype, context.traits());
+  const bool fuses = suitsGemm(params.epilogue, n, dtype, params.out.dtype);
+  const Output out = Output::matrix(params.out, m, params.m * params.n, params.n, 1);
   runGemm(context, "matmul",
-          {.dtype = arithmeticType(params.dtype, context.traits()),
+          {.dtype = dtype,
            .batch = checkedInt(params.batch, "matrices"),
            .m = m,
-           .n = checkedInt(params.n, "columns"),
+           .n = n,
            .k = checkedInt(params.k, "terms in a sum"),
            .a = a.operand(),
            .b = b.operand(),
-           .out = Output::matrix(params.out, m, params.m * params.n, params.n, 1),
+           .out = fuses ? out.with(params.epilogue) : out,
            .bias = {params.bias, 0}});
+  if (!fuses && !params.epilogue.isEmpty())
+    applyEpilogue(context, params.epilogue, params.out, params.batch * params.m, n);
 }
 
 }  // namespace halfcore::cuda

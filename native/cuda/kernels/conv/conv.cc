@@ -1,6 +1,7 @@
 // Turns each pass of a convolution into matrix products, or into depthwise filters.
 #include "cuda/kernels/conv/depthwise.h"
 #include "cuda/kernels/conv/layouts.h"
+#include "cuda/kernels/epilogue/separate.h"
 #include "cuda/kernels/gemm/gemm.h"
 #include "cuda/kernels/kernels.h"
 #include "math/elementwise.h"
@@ -29,6 +30,14 @@ class Convolution {
         inputPixels_(checkedInt(int64_t{params.batch} * params.height.input * params.width.input, "pixels")),
         outputPixels_(checkedInt(int64_t{params.batch} * params.height.output * params.width.output, "pixels")) {
     checkedInt(int64_t{std::max(params.inChannels, params.outChannels)} * sizeof(float), "bytes in a pixel");
+    if (kernelsTakeEpilogue()) fusedEpilogue_ = params.epilogue;
+  }
+
+  // After the forward pass or the data gradient.
+  void finishEpilogue() const {
+    if (params_.epilogue.isEmpty() || !fusedEpilogue_.isEmpty()) return;
+    if (isForward()) return applyEpilogue(context_, params_.epilogue, params_.y, outputPixels_, params_.outChannels);
+    applyEpilogue(context_, params_.epilogue, params_.x, inputPixels_, params_.inChannels);
   }
 
   void forward() const {
@@ -47,8 +56,7 @@ class Convolution {
       problem.m = outputPixels_;
       problem.n = outputs_;
       problem.k = lengthOf(problem.windows);
-      problem.out =
-          problem.hasWindows ? out : Output::matrix(params_.y, outputPixels_, outputs_, params_.outChannels, 1);
+      problem.out = problem.hasWindows ? out : pixelsOutput(params_.y, outputPixels_, params_.outChannels, outputs_);
       problem.bias = {params_.bias, outputs_};
       problem.activation = params_.activation;
       withFilters(problem.windows, [&](const void* filters) {
@@ -77,7 +85,7 @@ class Convolution {
       problem.m = inputPixels_;
       problem.k = outputs_;
       problem.b = w.operand(false);
-      problem.out = Output::matrix(params_.x, inputPixels_, inputs_, params_.inChannels, 1);
+      problem.out = pixelsOutput(params_.x, inputPixels_, params_.inChannels, inputs_);
       return runGemm(context_, "conv.data", problem);
     }
 
@@ -127,8 +135,15 @@ class Convolution {
   }
 
  private:
+  bool isForward() const { return params_.pass == ConvParams::Pass::Forward; }
   bool isDepthwise() const { return params_.groups > 1 && inputs_ == 1 && outputs_ == 1; }
   bool isPointwise() const { return cuda::isPointwise(params_.height) && cuda::isPointwise(params_.width); }
+
+  bool kernelsTakeEpilogue() const {
+    const DType out = isForward() ? params_.y.dtype : params_.x.dtype;
+    if (isDepthwise()) return suitsDepthwise(params_.epilogue, params_.groups, params_.w.dtype, out);
+    return suitsGemm(params_.epilogue, isForward() ? outputs_ : inputs_, dtype_, out);
+  }
 
   // See Folding. 1 means none.
   int foldedPixels() const {
@@ -139,9 +154,14 @@ class Convolution {
     return checkedInt(int64_t{windows.taps()} * windows.channels, "weights in a filter");
   }
 
-  static Output imageOutput(Array image, int height, int width, int channels, int groupChannels) {
+  Output imageOutput(Array image, int height, int width, int channels, int groupChannels) const {
     const int64_t lineStride = int64_t{width} * channels;
-    return {image, groupChannels, channels, 1, lineStride, height * lineStride, 0, Divider(width), Divider(height)};
+    return {image,          groupChannels,   channels,      1, lineStride, height * lineStride, 0,
+            Divider(width), Divider(height), fusedEpilogue_};
+  }
+
+  Output pixelsOutput(Array image, int pixels, int channels, int groupChannels) const {
+    return Output::matrix(image, pixels, groupChannels, channels, 1).with(fusedEpilogue_);
   }
 
   StridedLines groupsOf(Array image, int pixels, int groupChannels) const {
@@ -216,16 +236,15 @@ class Convolution {
   void forEachPhase(const TapOrders& order, int channels, Visit visit) const {
     const ConvAxis& height = params_.height;
     const ConvAxis& width = params_.width;
-    if (hasUnreachedPhase(height) || hasUnreachedPhase(width)) fillXWithBias();
+    const int64_t reachedPixels = params_.batch * reachedInputs(height) * reachedInputs(width);
+    if (reachedPixels < inputPixels_) fillXWithBias(reachedPixels);
     const Output whole = imageOutput(params_.x, height.input, width.input, params_.inChannels, inputs_);
     for (int y = 0; y < phaseCount(height); ++y) {
       const std::optional<Phase> rows = phaseOf(height, y);
       for (int x = 0; rows && x < phaseCount(width); ++x) {
         const std::optional<Phase> columns = phaseOf(width, x);
         if (!columns) continue;
-        Output out = whole;
-        out.array.data = static_cast<char*>(whole.array.data) +
-                         (y * whole.lineStride + x * whole.rowStride) * sizeOf(whole.array.dtype);
+        Output out = whole.advanced(y * whole.lineStride + x * whole.rowStride);
         out.rowStride *= width.stride;
         out.lineStride *= height.stride;
         out.width = Divider(columns->window.output);
@@ -236,14 +255,18 @@ class Convolution {
     }
   }
 
-  static bool hasUnreachedPhase(const ConvAxis& axis) {
+  static int64_t reachedInputs(const ConvAxis& axis) {
+    int64_t count = 0;
     for (int remainder = 0; remainder < phaseCount(axis); ++remainder) {
-      if (!phaseOf(axis, remainder)) return true;
+      if (const std::optional<Phase> phase = phaseOf(axis, remainder)) count += phase->window.output;
     }
-    return false;
+    return count;
   }
 
-  void fillXWithBias() const {
+  void fillXWithBias(int64_t reachedPixels) const {
+    if (!fusedEpilogue_.isEmpty())
+      return fillThroughEpilogue(context_, fusedEpilogue_, params_.x, inputPixels_, params_.inChannels, params_.bias,
+                                 reachedPixels);
     MapParams fill{.formula = static_cast<int>(math::Formula::copy),
                    .arity = 1,
                    .extents = {2, {inputPixels_, params_.inChannels}},
@@ -262,15 +285,16 @@ class Convolution {
   DType dtype_;
   int inputs_, outputs_;  // Channels of one group.
   int taps_, inputPixels_, outputPixels_;
+  ProductEpilogue fusedEpilogue_{};  // Empty if it takes a kernel of its own.
 };
 
 }  // namespace
 
 void conv(CudaContext& context, const ConvParams& params) {
   const Convolution convolution(context, params);
-  if (params.pass == ConvParams::Pass::Forward) return convolution.forward();
-  if (params.pass == ConvParams::Pass::Data) return convolution.dataGradient();
-  convolution.weightGradient();
+  if (params.pass == ConvParams::Pass::Weight) return convolution.weightGradient();
+  params.pass == ConvParams::Pass::Forward ? convolution.forward() : convolution.dataGradient();
+  convolution.finishEpilogue();
 }
 
 }  // namespace halfcore::cuda

@@ -1,8 +1,8 @@
 #include "cuda/kernels/conv/depthwise.h"
 
 #include "cuda/kernels/common/column_tiling.cuh"
-#include "cuda/kernels/common/pack.cuh"
 #include "cuda/kernels/conv/tap_sums.h"
+#include "cuda/kernels/epilogue/pack_epilogue.cuh"
 
 namespace halfcore::cuda {
 namespace {
@@ -83,9 +83,9 @@ HC_DEVICE void addProduct(Pack<kWidth>& sum, const Pack<kWidth>& a, const Pack<k
 }
 
 template <class V>
-__global__ void __launch_bounds__(kBlockThreads, V::kResidentBlocks)
+__global__ void __launch_bounds__(kBlockThreads, V::kTaps == 1 ? 3 : V::kResidentBlocks)
     filterStrips(const Depthwise problem, const StripGrid grid, Array weights, const float* bias, Activation activation,
-                 const Output out) {
+                 const __grid_constant__ Output out) {
   using Values = Pack<V::kWidth>;
   const Windows& windows = problem.windows;
   const ColumnPlace place(grid.packs);
@@ -114,15 +114,22 @@ __global__ void __launch_bounds__(kBlockThreads, V::kResidentBlocks)
 
   const Values offsets =
       packOf<V::kWidth>([&](int lane) { return bias != nullptr ? bias[strip.channel + lane] : 0.0f; });
-  int64_t offset = strip.image * out.imageStride + strip.y * out.lineStride + strip.x * out.rowStride + strip.channel;
-#pragma unroll 1
-  for (int x = strip.x; x < min(strip.x + kStrip, windows.width.output); ++x, offset += out.rowStride) {
-    addPack(sums[0], offsets);
-    activatePack(activation, sums[0]);
-    storePack(out.array, offset, sums[0]);
 #pragma unroll
-    for (int output = 1; output < kStrip; ++output) sums[output - 1] = sums[output];
-  }
+  for (Values& sum : sums) addPack(sum, offsets);
+  const auto storeEach = [&](auto store) {
+    int64_t offset = strip.image * out.imageStride + strip.y * out.lineStride + strip.x * out.rowStride + strip.channel;
+#pragma unroll 1
+    for (int x = strip.x; x < min(strip.x + kStrip, windows.width.output); ++x, offset += out.rowStride) {
+      activatePack(activation, sums[0]);
+      store(offset, sums[0]);
+#pragma unroll
+      for (int output = 1; output < kStrip; ++output) sums[output - 1] = sums[output];
+    }
+  };
+  if (V::kWidth == 1 || out.epilogue.isEmpty())
+    return storeEach([&](int64_t offset, const Values& values) { storePack(out.array, offset, values); });
+  const auto epilogue = PackEpilogue<V::kWidth>::from(strip.channel, out.epilogue, V::typed(out.array));
+  storeEach([&](int64_t offset, const Values& values) { epilogue.storeSums(offset, values); });
 }
 
 // A row of blocks takes kTaps taps and one split of the strips. Its neighbours take the other taps of the same strips.

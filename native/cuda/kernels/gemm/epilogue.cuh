@@ -1,8 +1,9 @@
 #pragma once
 
-#include "cuda/kernels/common/pack.cuh"
+#include "cuda/kernels/epilogue/pack_epilogue.cuh"
 #include "cuda/kernels/gemm/problem.h"
 #include "cuda/ptx/async_copy.cuh"
+#include "cuda/ptx/global_memory.cuh"
 #include "cuda/ptx/mma.cuh"
 
 namespace halfcore::cuda {
@@ -47,6 +48,20 @@ HC_DEVICE void applyBiasAndActivation(const TiledGemm& problem, const ColumnSpan
     }
   }
   activatePack(problem.activation, fragment);
+}
+
+// Called before the main loop, so that the epilogue finds a row's residual and gate in the L2 cache. Takes one line of
+// halves at every `step`-th column of the tile from `first`.
+template <int kColumns>
+HC_DEVICE void prefetchOperands(const TiledGemm& problem, const TileOrder::Tile& tile, int row, int first, int step) {
+  const ProductEpilogue& stages = problem.out.epilogue;
+  const int64_t start = problem.offsetOf(tile) + problem.out.offsetOfRow(row);
+  const int end = min(problem.n, (tile.column + 1) * kColumns);
+#pragma unroll 1
+  for (int column = tile.column * kColumns + first; column < end; column += step) {
+    if (stages.residual != nullptr) ptx::prefetchLine(static_cast<const uint16_t*>(stages.residual) + start + column);
+    if (stages.gate != nullptr) ptx::prefetchLine(static_cast<const uint16_t*>(stages.gate) + start + column);
+  }
 }
 
 // In the functions below, rowOf(r) gives the output's row for row r of the fragment or slab, or -1 if there is none.
@@ -135,6 +150,35 @@ class Slab {
         if (column < columnsLeft)
           target[column] = reinterpret_cast<const uint16_t*>(chunkAt(staged, column / 8))[column % 8];
       }
+    }
+  }
+
+  // The same for `count` rows, through the output's epilogue. A lane keeps to one chunk's channels, and fetches each
+  // row's operands while it finishes the row before.
+  template <class RowOf>
+  HC_DEVICE void copyOutThroughEpilogue(const TiledGemm& problem, const ColumnSpan& span, int firstRow, int count,
+                                        RowOf rowOf) const {
+    using Epilogue = PackEpilogue<8>;
+    constexpr int kRowsAtOnce = 4;
+    struct Fetched {
+      int64_t index = -1;
+      typename Epilogue::Operands operands{};
+    };
+    const int chunk = laneIndex() % 8;
+    const int column = span.first + 8 * chunk;
+    if (column >= problem.n) return;
+    const Epilogue epilogue =
+        Epilogue::from(problem.channelOf(span.batch, column), problem.out.epilogue, {problem.out.array.data, kDType});
+    Fetched next;
+#pragma unroll 1
+    for (int ahead = 0; ahead <= count; ahead += kRowsAtOnce) {
+      const Fetched current = next;
+      const int staged = firstRow + ahead + laneIndex() / 8;
+      const int row = ahead < count ? rowOf(staged) : -1;
+      next.index = row >= 0 ? span.matrixOffset + problem.out.offsetOfRow(row) + column : -1;
+      if (row >= 0) next.operands = epilogue.fetch(next.index);
+      if (current.index < 0) continue;
+      epilogue.store(current.index, loadPack<8>({chunkAt(staged - kRowsAtOnce, chunk), kDType}, 0), current.operands);
     }
   }
 

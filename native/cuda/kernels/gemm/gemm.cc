@@ -23,10 +23,27 @@ int residentBlocks(CudaContext& context, const Gemm& problem, const TileKind& ti
   return count(portableKernel(context.traits(), problem, tile));
 }
 
+constexpr int kMostTeamsOfTile = 2;
+
+int64_t tilesOf(const Gemm& problem, const GemmPlan& plan) { return plan.tilesDown * plan.tilesAcross * problem.batch; }
+
+// Whether the last split of each tile adds them all, which saves a kernel. One multiprocessor then reads 32 KiB for
+// each split, so past a few the kernel is quicker. Float32 results are weight gradients, for which nothing waits.
+bool addsOwnSplits(const Gemm& problem, const GemmPlan& plan) {
+  constexpr int kMostSplits = 9;
+  return plan.isSplit() && plan.splits.count() <= kMostSplits && plan.tile.engine != Engine::Simt &&
+         plan.tile.columns == kFixupColumns && isHalf(problem.out.array.dtype) &&
+         tilesOf(problem, plan) * kMostTeamsOfTile <= CudaContext::kArrivalCounters;
+}
+
 void launch(CudaContext& context, const Gemm& problem, const GemmPlan& plan, const PartialMoments& moments) {
+  const int64_t fixedTiles = addsOwnSplits(problem, plan) ? tilesOf(problem, plan) : 0;
+  const Scratch partials(context.host(), fixedTiles * plan.splits.count() * kTileRows * kFixupColumns * sizeof(float));
   TiledGemm tiled{problem, TileOrder(plan.tilesDown, plan.tilesAcross, problem.batch, plan.splits.count()),
                   plan.splits};
   tiled.alignedOutput = problem.out.hasAlignedRuns(problem.n, isHalf(problem.out.array.dtype) ? 8 : 2);
+  tiled.hasEpilogue = !problem.out.epilogue.isEmpty();
+  tiled.fixup = {partials.as<float>(), context.arrivalCounters(fixedTiles * kMostTeamsOfTile)};
   tiled.moments = moments;
   if (problem.hasWindows) {
     tiled.tapChannels = Divider(problem.windows.channels);
@@ -35,7 +52,8 @@ void launch(CudaContext& context, const Gemm& problem, const GemmPlan& plan, con
     tiled.pixelsDown = Divider(problem.windows.height.output);
   }
   const auto run = [&](const auto& kernel, const auto& parameters) {
-    context.launch(kernel.entry, kernel.shape(plan.tile, plan.blocks), parameters);
+    context.launch({nullptr, partials.roundTripBytes()}, kernel.entry, kernel.shape(plan.tile, plan.blocks),
+                   parameters);
   };
   if (plan.tile.engine == Engine::Wgmma) return run(hopperKernel(problem, plan.tile), describeForHopper(tiled, plan));
   run(portableKernel(context.traits(), problem, plan.tile), tiled);
@@ -61,10 +79,11 @@ void launchWithMoments(CudaContext& context, const Gemm& problem, const GemmPlan
 }
 
 void runPlan(CudaContext& context, const Gemm& problem, const GemmPlan& plan, float* moments) {
+  const bool leavesSplits = plan.isSplit() && !addsOwnSplits(problem, plan);
   // Only the 16-bit epilogue of the tensor-core kernels takes moments.
-  const bool stagesHalves = plan.tile.engine != Engine::Simt && !plan.isSplit() && isHalf(problem.out.array.dtype);
+  const bool stagesHalves = plan.tile.engine != Engine::Simt && !leavesSplits && isHalf(problem.out.array.dtype);
   if (moments != nullptr && stagesHalves) return launchWithMoments(context, problem, plan, moments);
-  if (plan.isSplit()) {
+  if (leavesSplits) {
     launchSplit(context, problem, plan);
   } else {
     launch(context, problem, plan, {});

@@ -14,7 +14,7 @@ class SplitSums {
  public:
   SplitSums(CudaContext& context, const Gemm& problem, int splits, bool transposed);
   Output partials() const;
-  // Adds the splits in a fixed order, then applies the problem's bias and activation and writes its output.
+  // Adds the splits in a fixed order, then applies the problem's bias, activation and epilogue and writes its output.
   void finish() const;
 
  private:

@@ -3,6 +3,7 @@
 #include "cuda/kernels/gemm/epilogue.cuh"
 #include "cuda/kernels/gemm/gemm.h"
 #include "cuda/kernels/gemm/pipeline.cuh"
+#include "cuda/kernels/gemm/split_fixup.cuh"
 
 namespace halfcore::cuda {
 
@@ -98,9 +99,16 @@ HC_DEVICE void accumulateWithMma(const TiledGemm& problem, const TileOrder::Tile
 // The last `advance` has left the ring's memory free for staging.
 template <DType kDType, int kColumns, int kCount>
 HC_DEVICE void finishMmaTile(const TiledGemm& problem, const TileOrder::Tile& tile, char* shared,
-                             const float (&sums)[kCount]) {
+                             float (&sums)[kCount]) {
   using Warp = WarpTile<kColumns>;
   using TileSlab = Slab<kDType, kTileRows>;
+  if constexpr (kColumns == kFixupColumns) {
+    static_assert(kGemmThreads == kFixupThreads);
+    auto& verdict = *reinterpret_cast<bool*>(shared + TileSlab::kBytes);
+    if (problem.fixup.partials != nullptr &&
+        !addSplitsIfLast(problem, tile, 0, 1, sums, verdict, [] { __syncthreads(); }))
+      return;
+  }
   const int firstRow = tile.row * kTileRows;
   const int rows = min(kTileRows, problem.m - firstRow);
   const auto rowOf = [&](int row) { return row < rows ? firstRow + row : -1; };
@@ -121,9 +129,10 @@ HC_DEVICE void finishMmaTile(const TiledGemm& problem, const TileOrder::Tile& ti
     } else {
       slab.stage(top, fragment);
       __syncwarp();
-      slab.copyOut(problem, span, top, rowOf);
+      if (!problem.hasEpilogue) slab.copyOut(problem, span, top, rowOf);
     }
   }
+  if (problem.hasEpilogue) return slab.copyOutThroughEpilogue(problem, span, Warp::firstRow(), Warp::kRows, rowOf);
 
   if (problem.moments.data == nullptr) return;
   __syncthreads();
@@ -141,7 +150,11 @@ __global__ void __launch_bounds__(kGemmThreads, WarpTile<kColumns>::kResidentBlo
   if constexpr (ptx::kHasMma<kDType>) {
     extern __shared__ __align__(128) char ringMemory[];
     float sums[WarpTile<kColumns>::kFragments * 32] = {};
-    accumulateWithMma<kDType, kColumns, Form>(problem, problem.tiles[blockIdx.x], ringMemory, sums);
+    const TileOrder::Tile tile = problem.tiles[blockIdx.x];
+    static_assert(kGemmThreads == kTileRows);
+    if (const int row = tile.row * kTileRows + threadIdx.x; problem.hasEpilogue && row < problem.m)
+      prefetchOperands<kColumns>(problem, tile, row, 0, kSlabColumns);
+    accumulateWithMma<kDType, kColumns, Form>(problem, tile, ringMemory, sums);
     // The shuffle makes the compiler work the tile out again, and not hold it in registers through the main loop.
     finishMmaTile<kDType, kColumns>(problem, problem.tiles[__shfl_sync(kWholeWarp, blockIdx.x, 0)], ringMemory, sums);
   } else {
@@ -154,8 +167,9 @@ GemmKernel<TiledGemm> mmaKernelOfWidth(const DeviceTraits& device, const Gemm& p
   GemmKernel<TiledGemm> kernel{};
   withOperandForm(problem, [&]<class Form>(Form) {
     using Ring = Pipeline<kDType, kColumns, Form>;
-    static_assert(Ring::stagesOn(75) * Ring::kStageBytes >= kTileRows * kColumns * sizeOf(kDType),
-                  "the ring must hold the output");
+    static_assert(Ring::stagesOn(75) * Ring::kStageBytes >=
+                      kTileRows * kColumns * sizeOf(kDType) + (kColumns == kFixupColumns ? 1 : 0),
+                  "the ring must hold the output, and the fix-up's verdict");
     kernel = {gemmMma<kDType, kColumns, Form>, kGemmThreads, Ring::stagesOn(device.capability) * Ring::kStageBytes};
   });
   return kernel;

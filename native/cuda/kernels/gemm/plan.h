@@ -17,6 +17,8 @@ enum class Engine {
 };
 
 constexpr int kTileRows = 128;  // Of every engine.
+// The tensor-core kernels of this width can add a tile's splits themselves. Wider ones are for larger problems.
+constexpr int kFixupColumns = 64;
 
 struct TileKind {
   Engine engine;

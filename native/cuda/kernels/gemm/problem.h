@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <type_traits>
 
-#include "core/families/activation.h"
+#include "core/families/epilogue.h"
 #include "core/view.h"
 #include "cuda/kernels/common/integers.h"
 #include "cuda/kernels/norm/partial_moments.h"
@@ -37,12 +37,24 @@ struct Windows {
   HC_INLINE int taps() const { return height.taps * width.taps; }
 };
 
+// Whether a kernel that stores aligned packs of a group's `channels` can take the epilogue.
+inline bool suitsPacks(const ProductEpilogue& epilogue, int channels) {
+  return channels % 8 == 0 && isAligned(epilogue.normMean, kVectorBytes) &&
+         isAligned(epilogue.normScale, kVectorBytes) && isAligned(epilogue.normBias, kVectorBytes);
+}
+
+// The same for the matrix kernels. Those of the tensor cores have no epilogue for Float32.
+inline bool suitsGemm(const ProductEpilogue& epilogue, int columns, DType operands, DType out) {
+  return suitsPacks(epilogue, columns) && (operands == DType::Float32 || isHalf(out));
+}
+
 // Rows are numbered as the pixels of [images, height, width], so that a problem can write every other pixel.
 struct Output {
   Array array;
   int64_t batchStride, rowStride, columnStride;  // Only Float32 may have a column stride other than 1.
   int64_t lineStride, imageStride, splitStride;
   Divider width, height;
+  ProductEpilogue epilogue;  // Its residual, gate and mask are laid out as `array` is.
 
   // Evenly spaced rows.
   static Output matrix(Array array, int rows, int64_t batchStride, int64_t rowStride, int64_t columnStride) {
@@ -52,6 +64,26 @@ struct Output {
             .columnStride = columnStride,
             .width = Divider(rows),
             .height = Divider(1)};
+  }
+
+  Output with(const ProductEpilogue& stages) const {
+    Output out = *this;
+    out.epilogue = stages;
+    return out;
+  }
+
+  // The same, from `elements` further on.
+  Output advanced(int64_t elements) const {
+    const int64_t bytes = elements * sizeOf(array.dtype);
+    const auto advance = [&](const void* data) {
+      return data != nullptr ? static_cast<const char*>(data) + bytes : data;
+    };
+    Output out = *this;
+    out.array.data = static_cast<char*>(array.data) + bytes;
+    out.epilogue.residual = advance(epilogue.residual);
+    out.epilogue.gate = advance(epilogue.gate);
+    if (epilogue.mask != nullptr) out.epilogue.mask += elements / 8;
+    return out;
   }
 
   HC_INLINE int64_t offsetOfRow(int row) const {
@@ -83,6 +115,9 @@ struct Gemm {
   Output out;
   Bias bias;
   Activation activation;
+
+  // In the epilogue's vectors, which are laid out as the bias is.
+  HC_INLINE int channelOf(int matrix, int column) const { return matrix * bias.batchStride + column; }
 };
 
 // Calls `body` with two std::bool_constants: whether a's lines run along k, and whether b's do.
@@ -102,7 +137,7 @@ class StepSplits {
   bool operator==(const StepSplits&) const = default;
   int even() const { return even_; }
   int tailSteps() const { return tail_; }
-  int count() const { return even_ + (tail_ > 0 ? 1 : 0); }
+  HC_INLINE int count() const { return even_ + (tail_ > 0 ? 1 : 0); }
   HC_INLINE int firstOf(int split) const { return split * shortest_ + (split < longer_ ? split : longer_); }
   HC_INLINE int stepsOf(int split) const { return split == even_ ? tail_ : shortest_ + (split < longer_ ? 1 : 0); }
 
@@ -122,6 +157,7 @@ class TileOrder {
   TileOrder(int64_t rows, int64_t columns, int batch, int splits)
       : count_(checkedInt(rows * columns * batch * splits, "tiles")),
         rows_(static_cast<int>(rows)),
+        columns_(static_cast<int>(columns)),
         matrix_(rows * columns),
         batch_(batch),
         band_(std::min<int64_t>(kBandRows, rows) * columns),
@@ -138,17 +174,30 @@ class TileOrder {
     return {split, batch, band * kBandRows + row, column};
   }
 
+  // Numbers the tiles of one split.
+  HC_INLINE int placeInSplit(const Tile& tile) const {
+    return (tile.batch * rows_ + tile.row) * columns_ + tile.column;
+  }
+
  private:
   static constexpr int kBandRows = 8;
-  int count_ = 0, rows_ = 0;
+  int count_ = 0, rows_ = 0, columns_ = 0;
   Divider matrix_, batch_, band_, lastBandRows_;
+};
+
+// Where a kernel that adds its own splits keeps them. See split_fixup.cuh.
+struct SplitFixup {
+  float* partials;
+  uint32_t* arrivals;
 };
 
 // What every matrix kernel is launched with.
 struct TiledGemm : Gemm {
   TileOrder tiles;
   StepSplits splits;
-  bool alignedOutput;                                         // In runs of 16 bytes for halves, and of 8 for Float32.
+  bool alignedOutput;  // In runs of 16 bytes for halves, and of 8 for Float32.
+  bool hasEpilogue;
+  SplitFixup fixup;                                           // Used if it is present.
   PartialMoments moments;                                     // Taken if its data is present.
   Divider tapChannels, tapsAcross, pixelsAcross, pixelsDown;  // Of the windows.
 

@@ -1,5 +1,5 @@
 // True float32: each thread keeps 8 x 8 sums, fed by the same ring as the mma kernel.
-#include "cuda/kernels/common/pack.cuh"
+#include "cuda/kernels/epilogue/pack_epilogue.cuh"
 #include "cuda/kernels/gemm/gemm.h"
 #include "cuda/kernels/gemm/pipeline.cuh"
 
@@ -59,6 +59,27 @@ HC_DEVICE void writeStagedRows(const TiledGemm& problem, const TileOrder::Tile& 
   }
 }
 
+// The same through the output's epilogue, for which a thread takes 8 columns.
+HC_DEVICE void writeThroughEpilogue(const TiledGemm& problem, const TileOrder::Tile& tile, int firstRow,
+                                    const float* staged) {
+  constexpr int kWidth = 8;
+  constexpr int kPacks = kColumns / kWidth;
+  const int stagedColumn = threadIdx.x % kPacks * kWidth;
+  const int column = tile.column * kColumns + stagedColumn;
+  if (column >= problem.n) return;
+  const auto epilogue =
+      PackEpilogue<kWidth>::from(problem.channelOf(tile.batch, column), problem.out.epilogue, problem.out.array);
+  const int rows = min(kStagedRows, problem.m - firstRow);
+#pragma unroll 1
+  for (int row = threadIdx.x / kPacks; row < rows; row += kGemmThreads / kPacks) {
+    Pack<kWidth> sums = packOf<kWidth>([&](int lane) { return staged[row * kStagedPitch + stagedColumn + lane]; });
+    if (problem.bias.data != nullptr)
+      addPack(sums, packOf<kWidth>([&](int lane) { return problem.bias.at(tile.batch, column + lane); }));
+    activatePack(problem.activation, sums);
+    epilogue.storeSums(problem.offsetOf(tile) + problem.out.offsetOfRow(firstRow + row) + column, sums);
+  }
+}
+
 template <class Form>
 __global__ void __launch_bounds__(kGemmThreads, 2) gemmSimt(const __grid_constant__ TiledGemm problem) {
   using Ring = Pipeline<DType::Float32, kColumns, Form>;
@@ -100,7 +121,12 @@ __global__ void __launch_bounds__(kGemmThreads, 2) gemmSimt(const __grid_constan
           sums[half * kOwned / 2 + cell / kOwned][cell % kOwned];
     }
     __syncthreads();
-    writeStagedRows(problem, tile, tile.row * kTileRows + half * kStagedRows, staged);
+    const int firstRow = tile.row * kTileRows + half * kStagedRows;
+    if (problem.hasEpilogue) {
+      writeThroughEpilogue(problem, tile, firstRow, staged);
+    } else {
+      writeStagedRows(problem, tile, firstRow, staged);
+    }
   }
 }
 

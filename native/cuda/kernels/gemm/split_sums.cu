@@ -1,5 +1,5 @@
 #include "cuda/kernels/common/jobs.cuh"
-#include "cuda/kernels/common/pack.cuh"
+#include "cuda/kernels/epilogue/pack_epilogue.cuh"
 #include "cuda/kernels/gemm/gemm.h"
 
 namespace halfcore::cuda {
@@ -15,6 +15,14 @@ struct SplitLayout {
   bool transposed, storesPacks;
   Divider packsPerLine, lines;
 };
+
+// Rows are whole pairs of packs, so neighbouring threads share a byte of the mask.
+HC_DEVICE void storeThroughEpilogue(const Output& out, int channel, int64_t index, const Sums& sums) {
+  const uint32_t own = PackEpilogue<kWidth>::from(channel, out.epilogue, out.array).storeSums(index, sums);
+  if (out.epilogue.mask == nullptr) return;
+  const uint32_t other = __shfl_xor_sync(3U << (laneIndex() & ~1), own, 1);
+  if (laneIndex() % 2 == 0) out.epilogue.mask[index >> 3] = own | other << kWidth;
+}
 
 HC_DEVICE void addSplits(const Gemm& problem, const SplitLayout& layout, int block) {
   const int lanes = 1 << layout.laneShift;
@@ -49,6 +57,8 @@ HC_DEVICE void addSplits(const Gemm& problem, const SplitLayout& layout, int blo
     addPack(sums, packOf<kWidth>([&](int at) { return exists(at) ? problem.bias.at(batch, columnOf(at)) : 0.0f; }));
   }
   activatePack(problem.activation, sums);
+  if (!problem.out.epilogue.isEmpty())
+    return storeThroughEpilogue(problem.out, problem.channelOf(batch, first), offsetOf(0), sums);
   if (layout.storesPacks) return storePack(problem.out.array, offsetOf(0), sums);
 #pragma unroll
   for (int at = 0; at < kWidth; ++at) {
@@ -66,7 +76,8 @@ struct AddSplits {
 
 // Then it touches only the partial sums and the output, so a graph can put it off.
 bool onlyAdds(const Gemm& problem) {
-  return problem.bias.data == nullptr && problem.activation.kind == Activation::Kind::None;
+  return problem.bias.data == nullptr && problem.activation.kind == Activation::Kind::None &&
+         problem.out.epilogue.isEmpty();
 }
 
 }  // namespace

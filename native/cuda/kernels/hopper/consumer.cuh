@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cuda/kernels/gemm/split_fixup.cuh"
 #include "cuda/kernels/hopper/ring.cuh"
 #include "cuda/ptx/tma.cuh"
 
@@ -23,8 +24,12 @@ class HopperConsumer {
     Sums sums = {};
     tiles_.forEach([&](const TileOrder::Tile& tile) {
       const int steps = problem_.splits.stepsOf(tile.split);
-      if (Form::kPingPong && !awaitTurn()) return cursor_.skip(steps);
+      const uint32_t ordinal = tilesSeen_++;
+      if (Form::kPingPong && ordinal % kConsumers != number_) return cursor_.skip(steps);
+      if (problem_.hasEpilogue) prefetch(tile);
+      if constexpr (Form::kPingPong) awaitTurn(ordinal);
       accumulate(steps, sums);
+      if (!holdsWholeSums(tile, sums)) return;
 #pragma unroll 1
       for (int own = 0; own < kOwnPatches; ++own) {
         const int patch = tiles_.patchOf(tile, firstPatch() + own);
@@ -37,14 +42,12 @@ class HopperConsumer {
  private:
   HC_DEVICE static bool leadsWarpgroup() { return threadIdx.x % ptx::kWarpgroupThreads == 0; }
   HC_DEVICE int firstPatch() const { return Form::kPingPong ? 0 : number_; }
+  HC_DEVICE void synchronise() const { ptx::syncThreadsAt<ptx::kWarpgroupThreads>(1 + number_); }
 
-  // Returns false at once if the next tile is the other consumer's. Without the wait, this one could reach a stage a
-  // whole lap early, where the parity of the lap before last looks like its own.
-  HC_DEVICE bool awaitTurn() {
-    const uint32_t ordinal = tilesSeen_++;
-    if (ordinal % kConsumers != number_) return false;
+  // Without the wait, this consumer could reach a stage a whole lap early, where the parity of the lap before last
+  // looks like its own.
+  HC_DEVICE void awaitTurn(uint32_t ordinal) const {
     if (ordinal > 0) ptx::waitForPhase(&shared_.turnOf[number_], (ordinal - 1) / kConsumers % 2);
-    return true;
   }
 
   HC_DEVICE void passTurn() const {
@@ -93,6 +96,33 @@ class HopperConsumer {
     release(previous);
   }
 
+  HC_DEVICE void prefetch(const TileOrder::Tile& tile) const {
+    constexpr int kThreadsOfRow = ptx::kWarpgroupThreads / (kOwnPatches * kPatchSize);
+    const int thread = threadIdx.x % ptx::kWarpgroupThreads;
+    const int ownRow = thread / kThreadsOfRow;
+    const PatchGrid& rows = gemm_.patches.rows;
+    const int patch = tiles_.patchOf(tile, firstPatch() + ownRow / kPatchSize);
+    const int row = rows.positionOf(rows.originOf(patch), ownRow % kPatchSize);
+    if (row >= 0)
+      prefetchOperands<Form::kColumns>(problem_, tile, row, thread % kThreadsOfRow * kSlabColumns,
+                                       kThreadsOfRow * kSlabColumns);
+    __syncwarp();
+  }
+
+  // False if another split of the tile will finish it.
+  HC_DEVICE bool holdsWholeSums(const TileOrder::Tile& tile, Sums& sums) const {
+    if constexpr (Form::kColumns == kFixupColumns) {
+      static_assert(ptx::kWarpgroupThreads == kFixupThreads);
+      if (problem_.fixup.partials == nullptr) return true;
+      return tiles_.patchOf(tile, firstPatch()) < gemm_.patches.rows.count &&
+             addSplitsIfLast(
+                 problem_, tile, firstPatch(), Form::kConsumersOfTile, sums, shared_.addsSplits[number_],
+                 [&] { synchronise(); });
+    } else {
+      return true;
+    }
+  }
+
   HC_DEVICE void finish(const TileOrder::Tile& tile, int patch, const Sums& sums, int firstFragment) {
     const Point origin = gemm_.patches.rows.originOf(patch);
     const int warp = threadIdx.x / kWarpSize % kWarpsPerGroup;
@@ -129,8 +159,10 @@ class HopperConsumer {
       // The two boxes take turns. One barrier says both that this box is written and that the other is free again.
       ptx::fenceAsyncProxy();
       if (leadsWarpgroup()) ptx::waitForStoreSources();
-      ptx::syncThreadsAt<ptx::kWarpgroupThreads>(1 + number_);
-      if (!gemm_.storesByTma) {
+      synchronise();
+      if (problem_.hasEpilogue) {
+        slab.copyOutThroughEpilogue(problem_, span, top, kFragmentRows, rowOf);
+      } else if (!gemm_.storesByTma) {
         slab.copyOut(problem_, span, top, rowOf);
       } else if (leadsWarpgroup()) {
         ptx::storeBox(gemm_.out, {span.first, origin.x, origin.y, origin.image + tile.batch}, &box);

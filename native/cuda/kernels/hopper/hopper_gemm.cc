@@ -99,7 +99,7 @@ HopperGemm describeForHopper(const TiledGemm& problem, const GemmPlan& plan) {
                   .patches = PatchedGemm(problem),
                   .clusterSize = plan.tile.clusterSize,
                   .evenSplitWorkers = plan.evenSplitWorkers,
-                  .storesByTma = isHalf(problem.out.array.dtype) && problem.alignedOutput};
+                  .storesByTma = isHalf(problem.out.array.dtype) && problem.alignedOutput && !problem.hasEpilogue};
   for (int phaseY = 0; phaseY < gemm.patches.windows.height.stride; ++phaseY) {
     for (int phaseX = 0; phaseX < gemm.patches.windows.width.stride; ++phaseX) {
       gemm.a[phaseY][phaseX] = mapOfA(problem, gemm.patches, phaseY, phaseX);

@@ -42,6 +42,7 @@ struct HopperShared {
   TmaBox staging[kConsumers][2];
   uint64_t full[kStages], empty[kStages];  // Barriers: a stage is loaded; it has been read.
   uint64_t turnOf[kConsumers];             // Barriers that order a ping-pong's main loops.
+  bool addsSplits[kConsumers];             // The verdicts of a fix-up.
 
   HC_DEVICE void initBarriers(int clusterSize) {
     if (threadIdx.x == 0) {
