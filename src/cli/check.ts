@@ -58,9 +58,9 @@ function examine(probe: Probe, dtype: FloatType, expected: Results): Finding {
 
 /** Runs each probe in each dtype on the default device. */
 export function checkProbes(probes: readonly Probe[]): Finding[] {
-  const reference = referenceResults(probes);
+  const reference = referenceResults(probes.filter(({ checksItself }) => !checksItself));
   return probes.flatMap((probe) =>
-    FLOAT_TYPES.map((dtype) => examine(probe, dtype, reference.get(probe.name) as Results)),
+    FLOAT_TYPES.map((dtype) => examine(probe, dtype, probe.checksItself ? [] : (reference.get(probe.name) as Results))),
   );
 }
 

@@ -21,7 +21,8 @@ const COMMANDS = new Map<string, Command>(
     check: {
       summary: "Tests every kernel family on this machine's device against the CPU",
       details:
-        "The reference is the CPU's portable kernels, in float32 on one thread. Paste the report into a bug report.\n" +
+        "The reference is the CPU's portable kernels, in float32 on one thread. A compiled training step must\n" +
+        'give the bits of the same step run eagerly. Paste the report into a bug report.\n' +
         'The exit status is 1 if a result is wrong or a kernel fails.',
       takesFilters: true,
       load: () => import('./check.js'),

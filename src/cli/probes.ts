@@ -3,6 +3,7 @@ import * as hc from '../index.js';
 import { noEpilogue } from '../launch/families.js';
 import type { Formula } from '../launch/formulas.js';
 import { launch, withStrides } from '../launch/launch.js';
+import { compareCompiledStep } from './compiled-step.js';
 
 /**
  * The same numbers in every process and dtype: multiples of 1/32 in [-2, 2), which 16 bits hold exactly. Float32 holds
@@ -46,6 +47,8 @@ class Inputs {
 
 export interface Probe {
   readonly name: string;
+  /** It has no results for the CPU to check, and throws if it finds a fault. */
+  readonly checksItself?: boolean;
   run(inputs: Inputs): hc.Tensor<hc.DType>[];
 }
 
@@ -242,7 +245,16 @@ const RUNS: Record<string, Probe['run']> = {
   'graph replay': replayedConvolutions,
 };
 
-export const PROBES: readonly Probe[] = Object.entries(RUNS).map(([name, run]) => ({ name, run }));
+const COMPILED_STEP: Probe = {
+  name: 'compiled step',
+  checksItself: true,
+  run({ dtype }) {
+    compareCompiledStep(dtype);
+    return [];
+  },
+};
+
+export const PROBES: readonly Probe[] = [...Object.entries(RUNS).map(([name, run]) => ({ name, run })), COMPILED_STEP];
 
 export type Results = (Float32Array | Int32Array)[];
 

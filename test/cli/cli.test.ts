@@ -72,6 +72,8 @@ describe('check', () => {
     ['nms', 'nms'],
     ['scatter', 'indexing'],
     ['update', 'optimizer'],
+    // Replays do not pass that layer, so they differ from the eager steps.
+    ['update', 'compiled step'],
   ])('catches a fault in the %s family', (family, row) => {
     const { status, stdout } = halfcore(['check', row], { PLANTED_FAMILY: family });
     expect(stdout).toMatch(/FAILED.*\n0 passed, [1-9]\d* failed/s);
