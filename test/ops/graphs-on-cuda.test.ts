@@ -1,7 +1,7 @@
 // A graph moves the products' helper kernels, to run many in one launch. Eager mode is the oracle for each move.
 import * as hc from 'halfcore';
 import { describe, expect, test } from 'vitest';
-import { FLOATS, onCuda } from '../support/device.ts';
+import { FLOATS, onCuda, quick } from '../support/device.ts';
 
 const CALLS = 4;
 const HELPER = /^layout\.(pad|fold|transpose)$|\.addSplits$/;
@@ -37,7 +37,7 @@ function helpersOf(make: () => Program) {
 }
 
 describe.runIf(onCuda)("a graph gives eager's bits", () => {
-  test.each(FLOATS)('with fewer launches of every helper, in %s', (dtype) => {
+  test.each(quick ? FLOATS.slice(0, 1) : FLOATS)('with fewer launches of every helper, in %s', (dtype) => {
     const { eager, compiled } = helpersOf(() => {
       const layers = [
         new hc.nn.Conv2d(2, 6, 3),
