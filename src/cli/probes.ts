@@ -92,11 +92,12 @@ function mappedTogether(inputs: Inputs): hc.Tensor[] {
 }
 
 /** A gated SiLU and its sum as one fused program, which must give the very bits of the ops that it stands for. */
-function fusedGate(inputs: Inputs, rows: number, channels: number): hc.Tensor[] {
+function fusedGate(inputs: Inputs, rows: number, channels: number, dim: number): hc.Tensor[] {
   const extents = [rows, channels];
-  const [x, bias, gate] = [inputs.constant(...extents), inputs.constant(channels), inputs.constant(...extents)];
+  const [x, bias] = [inputs.constant(...extents), inputs.constant(channels)];
+  const gate = inputs.constant(...extents).abs(); // Terms that cancel would leave little but their rounding.
   const gated = x.add(bias).silu().mul(gate);
-  const sums = gated.sum({ dim: 0 });
+  const sums = gated.sum({ dim });
   const instruction = (formula: Formula, a: number, b = 0, isStored = false) => {
     return { formula, integer: false, coefficients: { alpha: 0, beta: 0 }, a, b, c: 0, dtype: x.dtypeCode, isStored };
   };
@@ -106,7 +107,7 @@ function fusedGate(inputs: Inputs, rows: number, channels: number): hc.Tensor[] 
       {
         extents,
         instructions: [instruction('add', 0, 1), instruction('silu', 3), instruction('mul', 4, 2, true)],
-        sum: { firstLengthDim: 0, firstInnerDim: 1, scale: 1 },
+        sum: { firstLengthDim: dim, firstInnerDim: dim + 1, scale: 1 },
       },
       { inputs: [x, withStrides(bias, [0, 1]), gate].map((value) => ({ value })), outputs: [{ value: out }], sums },
     );
@@ -219,7 +220,13 @@ const RUNS: Record<string, Probe['run']> = {
     inputs.variable(999).gelu(),
     inputs.variable(7, 50).transpose(0, 1).exp(),
   ],
-  'fused maps': (inputs) => [...fusedGate(inputs, 1024, 90), ...fusedGate(inputs, 33, 19)],
+  // Sums that are folded, ended by their last block, staged, and taken an element at a time.
+  'fused maps': (inputs) => [
+    ...fusedGate(inputs, 768, 90, 0),
+    ...fusedGate(inputs, 1024, 40, 0),
+    ...fusedGate(inputs, 33, 90, 1),
+    ...fusedGate(inputs, 33, 19, 0),
+  ],
   'batched maps': mappedTogether,
   random: ({ dtype }) => [hc.rand([1000], { dtype }), hc.randn([1000], { dtype }), hc.randperm(100)],
   reduction: (inputs) => [

@@ -5,7 +5,8 @@ import { dirname, join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { buildProducts } from '../../scripts/build-products.js';
 import { findNvcc } from '../../scripts/targets.js';
-import { type Card, H100, simulate } from './simulate.ts';
+import { calibratedForms, formsOf } from '../simulator/forms.js';
+import { blocksOf, type Card, H100, simulate } from './simulate.ts';
 
 function run(card: Card, ...args: string[]) {
   const sections = simulate('fused.js', card, args);
@@ -30,6 +31,7 @@ test.each([
   for (const { name, libraries } of programs) {
     for (const { ptx } of libraries) {
       expect(ptx.match(UNROUNDED)?.[0], name).toBeUndefined();
+      expect(calibratedForms(), name).toEqual(expect.arrayContaining(formsOf(ptx.replace(/^@\S+/gm, '').split('\n'))));
       writeFileSync(source, ptx);
       const ptxas = join(dirname(findNvcc()), 'ptxas');
       const { status, stderr } = spawnSync(ptxas, ['-v', `-arch=${architecture}`, source, '-o', object], {
@@ -49,7 +51,7 @@ test('the maps round explicitly too', () => {
   expect(['map/dense.cu', 'map/strided.cu', 'softmax.cu'].map(isUnrounded)).toEqual([false, false, true]);
 });
 
-test.each(['64', '36', '810', '819'])('halves of %s channels move 16 bytes at a time', (channels) => {
+test.each(['64', '36', '90', '819'])('halves of %s channels move 16 bytes at a time', (channels) => {
   const { programs } = run(H100, 'channels', channels);
   const accessesOf = (wanted: string) => {
     const { ptx } = programs.find(({ name }) => name === wanted).libraries[0];
@@ -67,6 +69,48 @@ test.each(['64', '36', '810', '819'])('halves of %s channels move 16 bytes at a 
   // A short sum takes two steps at once.
   expect(accessesOf("a bias's gradient")).toEqual({ loads: 4, stores: 2, single: 0 });
   expect(accessesOf("a weight's gradient")).toEqual({ loads: 4, stores: 0, single: 0 });
+});
+
+test.each(['3', '21', '90'])('a loss that is summed over %s classes loads 16 bytes at a time', (classes) => {
+  const { libraries, launches } = run(H100, 'channels', classes).programs.find(({ name }) => name === 'focal loss');
+  expect(launches).toHaveLength(1);
+  expect(libraries[0].ptx).toContain('ld.global.v4.b32');
+  expect(libraries[0].ptx).not.toContain('ld.global.u16');
+});
+
+test('a compiled function loads its kernel once, is captured as one launch, and is profiled with the bytes that it moves', () => {
+  const { programs, warnings } = run({ profile: 'sm_80' }, 'compiled');
+  expect(warnings).toEqual([]);
+  const [image, row, sums] = [1024 * 72 * 2, 72 * 2, 72 * 4];
+  const bytesOf = (wanted: string) => {
+    const [, recorded, replayed, profiled] = programs.filter(({ name }) => name.startsWith(wanted));
+    expect(
+      [recorded, replayed, profiled].map(({ libraries }) => libraries.length),
+      wanted,
+    ).toEqual([1, 0, 0]);
+    expect([replayed.launches.length, profiled.facts.launches.length], wanted).toEqual([1, 1]);
+    const { globalLoadBytes, globalStoreBytes } = replayed.launches[0].counters;
+    const arrivalBytes = wanted === 'a sum' ? 4 * blocksOf(replayed.launches[0]) : 0;
+    return {
+      profiled: profiled.facts.launches[0].bytes,
+      loaded: globalLoadBytes,
+      stored: globalStoreBytes - arrivalBytes,
+    };
+  };
+  expect(bytesOf('a chain')).toEqual({ profiled: 3 * image, loaded: 2 * image, stored: image });
+  // Its partial sums are written and read too.
+  const sum = bytesOf('a sum');
+  expect(sum.stored).toBeGreaterThan(2 * sums);
+  expect(sum.profiled).toBe(2 * image + sums + 2 * (sum.stored - sums));
+  // What is loaded again comes from the cache.
+  expect(bytesOf('a broadcast').profiled).toBe(3 * image + row);
+});
+
+test('in a graph, a large map with nothing to fuse still gets a kernel that moves 16 bytes', () => {
+  const [eager, recorded, , profiled] = run(H100, 'lone').programs;
+  expect(eager.notes).toEqual(['map.scalar']);
+  expect(profiled.facts.launches.map(({ kernel }) => kernel)).toEqual(['fused.map']);
+  expect(recorded.libraries[0].ptx).toContain('st.global.v4.b32');
 });
 
 test('programs that differ in sizes, addresses, numbers and coefficients share a kernel', () => {

@@ -219,14 +219,16 @@ add('casts of many tensors in one launch', ({ reals, device }) => {
   return tensors.map(({ out }) => out);
 });
 
-for (const extents of [
-  [2, 8, 8, 64],
-  [1, 3, 3, 819],
-  [2, 16, 24, 90],
+// The last is large enough for its sums to be folded, or cut into chunks.
+for (const [extents, names] of [
+  [[2, 4, 4, 64], /./],
+  [[1, 3, 3, 90], /./],
+  [[2, 16, 24, 90], /(bias|weight)'s gradient/],
 ]) {
   add(`fused programs over ${extents.join('x')}`, ({ integers, reals }) => {
     const make = (shape, dtype) => (FLOATS.includes(dtype) ? reals(shape, dtype) : integers(shape, dtype, 0, 1));
-    return usualPrograms(extents, 'float16', make).flatMap(({ build }) => {
+    return usualPrograms(extents, 'float16', make).flatMap(({ name, build }) => {
+      if (!names.test(name)) return [];
       const program = build();
       runFused(program);
       return resultsOf(program);

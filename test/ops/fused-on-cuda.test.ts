@@ -173,7 +173,7 @@ describe.runIf(onCuda)('a fused program is one generated kernel, with the bits o
   });
 
   // Between them: packs of 8, 4 and 1, along lines and across; lines that are cut, that are folded into wider rows, and
-  // that give a thread several blocks of steps; and lines of one element.
+  // that give a thread several blocks of steps; lines of one element; and short lines that packs straddle.
   test.each([
     [1, 70_000, 1],
     [3, 9004, 1],
@@ -186,6 +186,11 @@ describe.runIf(onCuda)('a fused program is one generated kernel, with the bits o
     [2, 4096, 9],
     [17, 1031, 33],
     [40, 1, 16],
+    [3, 1100, 136],
+    [701, 90, 1],
+    [135, 15, 1],
+    [1001, 3, 1],
+    [9, 510, 1],
   ])('for sums of %i × %i × %i', (...extents) => {
     for (const dtype of product(extents) < 100_000 ? FLOATS : ['float16']) {
       expectSeparateBits(`${extents} ${dtype}`, 0, (tensors) => ({

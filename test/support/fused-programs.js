@@ -133,7 +133,7 @@ export function usualPrograms(extents, dtype, make) {
     'focal loss': () => ({
       inputs: [image(), make([...extents.slice(0, 3), 1], 'int32'), make([channels], 'int32')],
       steps: [step('eq', [1, 2], 'bool', { integer: true }), step('focalLoss', [0, 3], 'float32', focal)],
-      sum: { ...sumOf(0, 4, []), scale: 0.1 },
+      sum: { ...sumOf(3, 4, extents.slice(0, 3)), scale: 0.1 },
     }),
     "focal loss's gradient": () => ({
       inputs: [make([], 'float32'), image(), image('bool')],

@@ -1,5 +1,6 @@
 #include "cuda/kernels/reduce.h"
 
+#include "cuda/kernels/common/arrivals.cuh"
 #include "cuda/kernels/common/line_tiling.cuh"
 #include "cuda/kernels/common/pack.cuh"
 #include "cuda/kernels/kernels.h"
@@ -90,10 +91,11 @@ struct IntegerReader {
   HC_DEVICE static Element load(Array in, int64_t index) { return {math::loadInteger(in.data, in.dtype, index)}; }
 };
 
-// Follows a ReducePlan. The states go to `partials`, if there are any. fused/kernel_ptx.cc adds in this very order.
+// Follows a ReducePlan. fused/sum_writer.cc adds in this very order.
 template <class Rule, class Reader>
-__global__ void __launch_bounds__(kBlockThreads, 3) reduceChunks(const ReduceParams params, const LineTiling tiling,
-                                                                 typename Rule::State* partials, RangeFault* fault) {
+__global__ void __launch_bounds__(kBlockThreads, 3)
+    reduceChunks(const ReduceParams params, const LineTiling tiling, typename Rule::State* partials, uint32_t* arrivals,
+                 RangeFault* fault) {
   using State = typename Rule::State;
   constexpr int kWidth = Reader::kWidth;
   constexpr int kStepsPerBlock = ReducePlan::kStepsPerBlock;
@@ -132,38 +134,40 @@ __global__ void __launch_bounds__(kBlockThreads, 3) reduceChunks(const ReducePar
 
 #pragma unroll
   for (int lane = 1; lane < kWidth; ++lane) totals[0] = alongLine ? merge(totals[0], totals[lane]) : totals[0];
+  const auto forEachTotal = [&](auto visit) {
 #pragma unroll
-  for (int lane = 0; lane < kWidth; ++lane) {
-    if (alongLine && lane > 0) break;
-    const State result = share.merge(totals[lane], merge);
-    if (!share.leads()) continue;
-    if (partials == nullptr) {
-      Rule::store(params, lineOf(lane), result, fault);
-    } else {
-      partials[alongLine ? share.indexOfChunk() : share.indexOfChunk() * kWidth + lane] = result;
+    for (int lane = 0; lane < kWidth; ++lane) {
+      if (lane == 0 || !alongLine) visit(lane, totals[lane]);
+    }
+  };
+  const auto partialsOf = [&](int chunk) { return partials + share.indexOfChunk(chunk) * (alongLine ? 1 : kWidth); };
+
+  // The last block of a line's chunks goes round again, with their totals in place of its own.
+#pragma unroll 1
+  for (bool isPartial = partials != nullptr;; isPartial = false) {
+    forEachTotal([&](int, State& total) { total = share.merge(total, merge); });
+    if (!isPartial) break;
+    if (share.leads()) forEachTotal([&](int lane, State total) { partialsOf(share.chunk)[lane] = total; });
+    if (arrivals == nullptr || !blockArrivesLast(arrivals + share.lineGroup, tiling.chunks.divisor())) return;
+    forEachTotal([&](int, State& total) { total = Rule::empty(); });
+    const int chunks = share.exists() ? tiling.chunks.divisor() : 0;
+#pragma unroll 2
+    for (int chunk = share.lane; chunk < chunks; chunk += tiling.lanes()) {
+      forEachTotal([&](int lane, State& total) { total = merge(total, partialsOf(chunk)[lane]); });
     }
   }
+  if (share.leads()) forEachTotal([&](int lane, State total) { Rule::store(params, lineOf(lane), total, fault); });
 }
 
-template <class Rule>
 __global__ void __launch_bounds__(kBlockThreads)
-    reducePartials(const ReduceParams params, const LineTiling tiling, const typename Rule::State* partials,
-                   RangeFault* fault) {
-  using State = typename Rule::State;
+    addPartials(const LineTiling tiling, const float* __restrict__ partials, Array out, float scale) {
   const LineShare share(tiling);
-  const auto merge = [&](State a, State b) { return Rule::merge(params.kind, a, b); };
-  State total = Rule::empty();
-  share.forEach([&](int64_t, int64_t index) { total = merge(total, partials[index]); });
-  total = share.merge(total, merge);
-  if (share.leads()) Rule::store(params, share.line, total, fault);
-}
-
-template <class Rule>
-void mergePartials(CudaContext& context, const ReduceParams& params, const ReducePlan& plan, const Scratch& partials,
-                   RangeFault* fault) {
-  const LineTiling tiling(plan.partials, 1);
-  context.launch({"reduce.partials", partials.roundTripBytes()}, reducePartials<Rule>, {tiling.blocks()}, params,
-                 tiling, partials.as<typename Rule::State>(), fault);
+  float total = 0;
+#pragma unroll 8
+  for (int position = share.lane; position < share.end; position += tiling.lanes())
+    total += partials[share.indexOf(position)];
+  total = share.merge(total, Plus());
+  if (share.leads()) math::storeFloat(out.data, out.dtype, share.line, total * scale);
 }
 
 template <class Rule, class Reader>
@@ -172,9 +176,10 @@ void reduceWith(CudaContext& context, ReduceParams params, const ReducePlan& pla
   params.lines = plan.lines;
   const Scratch partials(context.host(), plan.partialCount() * sizeof(State));
   RangeFault* fault = std::is_same_v<Rule, IntegerSum> ? context.watchRanges() : nullptr;
-  context.host().noteKernel(plan.hasPartials() ? "reduce.chunks" : "reduce.lines");
-  context.launch(reduceChunks<Rule, Reader>, {plan.tiling.blocks()}, params, plan.tiling, partials.as<State>(), fault);
-  if (plan.hasPartials()) mergePartials<Rule>(context, params, plan, partials, fault);
+  context.host().noteKernel(plan.partialCount() > 0 ? "reduce.chunks" : "reduce.lines");
+  context.launch(plan.ownHelp(partials), reduceChunks<Rule, Reader>, {plan.tiling.blocks()}, params, plan.tiling,
+                 partials.as<State>(), plan.arrivalCounters(context), fault);
+  finishSum(context, plan, partials, params.out, params.scale);
 }
 
 template <class Rule, int kWidestPack>
@@ -195,8 +200,12 @@ void reduceFloats(CudaContext& context, const ReduceParams& params) {
 
 }  // namespace
 
-void addPartialSums(CudaContext& context, const ReducePlan& plan, const Scratch& partials, Array out, float scale) {
-  mergePartials<FloatSum>(context, {.kind = Kind::Sum, .out = out, .scale = scale}, plan, partials, nullptr);
+void finishSum(CudaContext& context, const ReducePlan& plan, const Scratch& partials, Array out, float scale) {
+  if (plan.ending != ReducePlan::Ending::SecondKernel) return;
+  constexpr int kFloatsOfSector = 8;  // The lines are few and long, so each gets as many lanes as can be.
+  const LineTiling tiling(plan.partials, 1, kFloatsOfSector);
+  context.launch({"reduce.partials", partials.roundTripBytes()}, addPartials, {tiling.blocks()}, tiling,
+                 partials.as<float>(), out, scale);
 }
 
 void reduce(CudaContext& context, const ReduceParams& params) {

@@ -4,7 +4,7 @@
 
 namespace halfcore::cuda {
 
-// The second step of a float sum whose plan has partials.
-void addPartialSums(CudaContext& context, const ReducePlan& plan, const Scratch& partials, Array out, float scale);
+// Launches the second kernel of a float sum, if its plan has one.
+void finishSum(CudaContext& context, const ReducePlan& plan, const Scratch& partials, Array out, float scale);
 
 }  // namespace halfcore::cuda

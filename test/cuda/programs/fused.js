@@ -67,6 +67,17 @@ function swap() {
   return { extents: [40, 24], inputs: [a, b], steps, sum: { from: 0, to: 1, into: zeros([24], 'float16') } };
 }
 
+function compiledSections(name, fn) {
+  const step = hc.compile(fn);
+  section(`${name}, eager`, step);
+  section(`${name}, recorded`, () => {
+    while (step.stats.replays === 0) step();
+  });
+  section(`${name}, replayed`, step);
+  const facts = {};
+  section(`${name}, profiled`, () => Object.assign(facts, { launches: hc.profile(step).launches }), facts);
+}
+
 const SCENARIOS = {
   everything() {
     launchUsual([2, 16, 24, 90], 'float16');
@@ -99,6 +110,18 @@ const SCENARIOS = {
       const steps = [{ formula: 'neg', of: [0], dtype: 'uint8', integer: true, into: view }];
       launchIn('huge', { extents: view.shape, inputs: [view], steps });
     }
+  },
+
+  compiled() {
+    const [x, y, bias] = [[1024, 72], [1024, 72], [72]].map((shape) => random(shape, 'float16'));
+    compiledSections('a chain', () => x.mul(y).add(x).silu());
+    compiledSections('a sum', () => x.mul(y).sum({ dim: 0 }));
+    compiledSections('a broadcast', () => x.add(bias).mul(y));
+  },
+
+  lone() {
+    const [x, bias] = [zeros([2 ** 14 + 1, 90], 'float16'), zeros([90], 'float16')];
+    compiledSections('a bias', () => x.add(bias));
   },
 
   bits() {

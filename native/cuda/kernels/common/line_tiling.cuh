@@ -8,18 +8,18 @@ namespace halfcore::cuda {
 // One thread's share. A thread past the last line gets no elements, but must still join the merges.
 struct LineShare {
   const LineTiling& tiling;
-  int lane, chunk;
+  int lane, chunk, lineGroup;
   int64_t line, outer, inner;
   int64_t begin, end;
 
   HC_DEVICE explicit LineShare(const LineTiling& lineTiling) : tiling(lineTiling) {
-    int block = blockIdx.x;
-    chunk = peel(block, tiling.chunks);
+    lineGroup = blockIdx.x;
+    chunk = peel(lineGroup, tiling.chunks);
     const int thread = threadIdx.x;
     lane = (thread >> tiling.neighbourShift) & (tiling.lanes() - 1);
     const int bundle = thread >> (tiling.neighbourShift + tiling.laneShift);
-    line =
-        int64_t{block} * tiling.linesPerBlock() + bundle * tiling.laneStride() + (thread & (tiling.laneStride() - 1));
+    line = int64_t{lineGroup} * tiling.linesPerBlock() + bundle * tiling.laneStride() +
+           (thread & (tiling.laneStride() - 1));
     outer = line;
     inner = peel(outer, tiling.lines.inner);
     begin = chunk * tiling.chunkLength;
@@ -32,8 +32,9 @@ struct LineShare {
     return (outer * tiling.lines.length + position) * tiling.lines.inner + inner;
   }
   // In an [outer, chunks, inner] array.
-  HC_DEVICE int64_t indexOfChunk() const {
-    return (outer * tiling.chunks.divisor() + chunk) * tiling.lines.inner + inner;
+  HC_DEVICE int64_t indexOfChunk() const { return indexOfChunk(chunk); }
+  HC_DEVICE int64_t indexOfChunk(int which) const {
+    return (outer * tiling.chunks.divisor() + which) * tiling.lines.inner + inner;
   }
 
   template <class Visit>

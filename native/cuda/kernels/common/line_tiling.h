@@ -17,8 +17,9 @@ struct LineTiling {
   Divider chunks;
 
   // Gives each thread about `stepsPerThread` elements, if a block has lanes enough.
-  LineTiling(Lines shape, int stepsPerThread) : lines(shape), chunkLength(shape.length) {
-    neighbourShift = std::min(ceilLog2(lines.inner + 1) - 1, ceilLog2(kWarpSize));
+  LineTiling(Lines shape, int stepsPerThread, int mostNeighbours = kWarpSize)
+      : lines(shape), chunkLength(shape.length) {
+    neighbourShift = std::min(ceilLog2(lines.inner + 1) - 1, ceilLog2(mostNeighbours));
     laneShift = std::min(ceilLog2(ceilDiv(lines.length, stepsPerThread)), ceilLog2(kBlockThreads) - neighbourShift);
   }
 

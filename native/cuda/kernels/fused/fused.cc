@@ -1,3 +1,5 @@
+#include "cuda/kernels/fused/fused.h"
+
 #include "cuda/kernels/fused/kernel_cache.h"
 #include "cuda/kernels/fused/unfused.h"
 #include "cuda/kernels/kernels.h"
@@ -7,13 +9,13 @@ namespace halfcore::cuda {
 namespace {
 
 // This and the next two return false, and queue nothing, if the driver refuses the kernel.
-bool tryLaunch(CudaContext& context, const char* name, FusedPlan plan) {
+bool tryLaunch(CudaContext& context, const char* name, FusedPlan plan, const Helper* helper = nullptr) {
   cudaKernel_t kernel = fusedKernelFor(context, plan.structure);
   if (kernel == nullptr) return false;
   void* arguments[] = {&plan.arguments};
   const size_t sizes[] = {sizeof plan.arguments};
   context.host().noteKernel(name);
-  context.launchUntyped(kernel, {plan.blocks}, arguments, sizes, nullptr);
+  context.launchUntyped(kernel, {plan.blocks}, arguments, sizes, helper);
   return true;
 }
 
@@ -24,12 +26,24 @@ bool tryMap(CudaContext& context, const FusedParams& params) {
 bool trySum(CudaContext& context, const FusedParams& params) {
   const ReducePlan order = planSum(params.sum.lines, context.traits());
   const Scratch partials(context.host(), order.partialCount() * sizeof(float));
-  if (!tryLaunch(context, "fused.sum", planFusedSum(params, order, partials.as<float>()))) return false;
-  if (order.hasPartials()) addPartialSums(context, order, partials, params.sum.out, params.sum.scale);
+  const FusedPlan plan = planFusedSum(params, order, partials.as<float>(), order.arrivalCounters(context));
+  const Helper ownHelp = order.ownHelp(partials);
+  if (!tryLaunch(context, "fused.sum", plan, &ownHelp)) return false;
+  finishSum(context, order, partials, params.sum.out, params.sum.scale);
   return true;
 }
 
 }  // namespace
+
+bool tryMapGenerated(CudaContext& context, const MapParams& map) {
+  FusedParams params{map.extents};
+  for (int input = 0; input < map.arity; ++input) params.inputs[params.inputs.count++] = map.inputs[input];
+  const auto source = [&](int position) { return position < map.arity ? position : 0; };
+  params.instructions[params.instructions.count++] = {
+      map.formula, map.integer, map.coefficients, source(0), source(1), source(2), map.out.dtype, true, map.arity};
+  params.outputs[params.outputs.count++] = map.out;
+  return fitsFusedKernel(params) && tryMap(context, params);
+}
 
 void fused(CudaContext& context, const FusedParams& params) {
   if (!fitsFusedKernel(params)) {

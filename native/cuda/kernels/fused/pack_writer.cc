@@ -35,13 +35,6 @@ std::string accessType(DType dtype, int count) {
   return ".v" + std::to_string(bytes / registerBytes) + ".b" + std::to_string(8 * registerBytes);
 }
 
-std::string vectorOf(const std::vector<Register>& registers) {
-  if (registers.size() == 1) return registers[0];
-  std::string text;
-  for (const Register& name : registers) text += (text.empty() ? "{" : ", ") + name;
-  return text + "}";
-}
-
 }  // namespace
 
 PackWriter::PackWriter(PtxWriter& ptx, const FusedStructure& structure, Register first, int width)
@@ -89,7 +82,7 @@ void PackWriter::loadVector(int input, int lane, int count) {
     registers[0] = ptx_.compute(registerTypeOf(value.dtype), opcode, {address});
   } else {
     for (Register& name : registers) name = ptx_.newRegister(registerTypeOf(value.dtype));
-    ptx_.write(opcode, {vectorOf(registers), address});
+    ptx_.write(opcode, {PtxWriter::vectorOf(registers), address});
   }
   for (int at = 0; at < count; ++at) value.lanes[lane + at] = {registers[at / perRegister], at % perRegister};
 }
@@ -135,7 +128,9 @@ Register PackWriter::evaluate(int index, int lane) {
   if (instruction.integer) return ptx_.paste(Type::Bits64, snippetOf(instruction), operands);
   const size_t coefficients = offsetof(FusedArguments, coefficients) + index * sizeof(Coefficients);
   operands.emplace_back(ptx_.argument(Type::Bits32, coefficients + offsetof(Coefficients, alpha)));
-  operands.emplace_back(ptx_.argument(Type::Bits32, coefficients + offsetof(Coefficients, beta)));
+  operands.emplace_back(instruction.fixedBeta
+                            ? ptx_.compute("mov.b32", {*instruction.fixedBeta})
+                            : ptx_.argument(Type::Bits32, coefficients + offsetof(Coefficients, beta)));
   return ptx_.paste(Type::Bits32, snippetOf(instruction), operands);
 }
 
@@ -185,7 +180,7 @@ void PackWriter::storeVector(int operand, const Value& value, int lane, int coun
   const int perRegister = std::min(count, elementsPerRegister(value.dtype));
   std::vector<Register> registers;
   for (int at = 0; at < count; at += perRegister) registers.push_back(wordOf(value, lane + at, perRegister));
-  ptx_.write("st.global" + accessType(value.dtype, count), {addressOf(operand, lane), vectorOf(registers)});
+  ptx_.write("st.global" + accessType(value.dtype, count), {addressOf(operand, lane), PtxWriter::vectorOf(registers)});
 }
 
 void PackWriter::storeOutputs() {
@@ -199,12 +194,40 @@ void PackWriter::storeOutputs() {
   }
 }
 
+std::vector<Register> PackWriter::results() {
+  std::vector<Register> floats(width_);
+  for (int lane = 0; lane < width_; ++lane) floats[lane] = floatOf(static_cast<int>(values_.size()) - 1, lane);
+  return floats;
+}
+
 std::string PackWriter::snippetOf(const FusedStructure::Instruction& instruction) {
   return std::string(instruction.integer ? "integer_" : "float_") + kFormulaNames[instruction.formula];
 }
 
 void PackWriter::storeFloat(PtxWriter& ptx, DType dtype, const std::string& address, const Register& value) {
   ptx.write("st.global" + accessType(dtype, 1), {address, ptx.paste(Type::Bits32, "floatTo" + nameOf(dtype), {value})});
+}
+
+void writePackOrTail(PtxWriter& ptx, const FusedStructure& structure, const Register& thread, const Register& end,
+                     const std::function<void(PackWriter&)>& finish) {
+  const auto writePack = [&](const Register& first, int width) {
+    PackWriter pack(ptx, structure, first, width);
+    pack.loadInputs();
+    pack.runInstructions();
+    pack.storeOutputs();
+    finish(pack);
+  };
+  const int width = structure.packWidth;
+  ptx.branchIf("ge", thread, ptx.compute("div.u32", {end, width}), structure.hasTail ? "$tail" : "$done");
+  writePack(ptx.compute("mul.lo.u32", {thread, width}), width);
+  if (structure.hasTail) {
+    ptx.write("bra", {"$done"});
+    ptx.join("$tail");
+    const Register element = ptx.compute("mad.lo.u32", {ptx.compute("div.u32", {end, width}), width - 1, thread});
+    ptx.branchIf("ge", element, end, "$done");
+    writePack(element, 1);
+  }
+  ptx.join("$done");
 }
 
 }  // namespace halfcore::cuda

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "cuda/kernels/fused/plan.h"
 #include "cuda/kernels/fused/ptx_writer.h"
 
@@ -14,8 +16,9 @@ class PackWriter {
   void loadInputs();
   void runInstructions();
   void storeOutputs();
-  // The last instruction's value, as a float.
-  Register result(int lane) { return floatOf(static_cast<int>(values_.size()) - 1, lane); }
+  const Register& first() const { return first_; }
+  // The last instruction's values, as floats.
+  std::vector<Register> results();
 
   static std::string snippetOf(const FusedStructure::Instruction& instruction);
   // Stores a float as a reduction does.
@@ -50,5 +53,10 @@ class PackWriter {
   int width_;
   std::vector<Value> values_;
 };
+
+// Writes the code of one of the threads that share the elements before `end`: one for each whole pack, and after them
+// one for each element of the tail. `finish` writes what else is done with a pack, once its outputs are stored.
+void writePackOrTail(PtxWriter& ptx, const FusedStructure& structure, const Register& thread, const Register& end,
+                     const std::function<void(PackWriter&)>& finish);
 
 }  // namespace halfcore::cuda

@@ -1,6 +1,7 @@
 #include "cuda/kernels/fused/plan.h"
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 
 #include "math/convert.h"
@@ -9,7 +10,9 @@
 namespace halfcore::cuda {
 namespace {
 
-constexpr int kWidestPack = 8;
+constexpr int kWidestPack = ReducePlan::kWidestPack;
+// What one block can take gains nothing from packs, and without them there is an eighth of the code to compile.
+constexpr int kMostWithoutPacks = kBlockThreads;
 
 // The inputs, and then the outputs. A number has null data, and strides of zero.
 std::vector<const Strided*> viewsOf(const FusedParams& params) {
@@ -74,6 +77,15 @@ FusedArguments::Boundary dividerFor(int64_t period) {
   return {static_cast<uint32_t>(ceilDiv(int64_t{1} << (32 + shift), period)), static_cast<uint32_t>(shift)};
 }
 
+// At the usual gamma of 2, a focal loss has no use for pow, which is half of its code.
+std::optional<uint32_t> fixedBetaOf(const FusedInstruction& instruction) {
+  using enum math::Formula;
+  const auto formula = static_cast<math::Formula>(instruction.formula);
+  const bool isFocal = formula == focalLoss || formula == focalLossGradient || formula == focalTargetGradient;
+  const float gamma = instruction.coefficients.beta;
+  return isFocal && gamma == 2 ? std::optional(std::bit_cast<uint32_t>(gamma)) : std::nullopt;
+}
+
 void describeInstructions(const FusedParams& params, FusedPlan& plan) {
   const auto dtypeOf = [&](int value) {
     const int inputs = params.inputs.count;
@@ -89,7 +101,8 @@ void describeInstructions(const FusedParams& params, FusedPlan& plan) {
                                            instruction.integer && !widensBytes,
                                            {instruction.a, instruction.b, instruction.c},
                                            instruction.dtype,
-                                           instruction.isStored});
+                                           instruction.isStored,
+                                           fixedBetaOf(instruction)});
   }
 }
 
@@ -124,7 +137,6 @@ FusedPlan planPacks(const FusedParams& params, const Addressing& addressing, int
   plan.structure.packWidth = packWidth;
   plan.structure.hasTail = count % packWidth != 0;
   plan.structure.inputCount = params.inputs.count;
-  plan.arguments.packs = count / packWidth;
   plan.arguments.count = count;
   for (const Addressing::Boundary& boundary : addressing.boundaries) {
     plan.arguments.boundaries[plan.structure.unbrokenRuns.size()] = dividerFor(boundary.period);
@@ -136,14 +148,21 @@ FusedPlan planPacks(const FusedParams& params, const Addressing& addressing, int
 }
 
 int packWidthOfMap(const FusedParams& params, const Addressing& addressing) {
-  // What one block can take gains nothing from packs, and without them there is an eighth of the code to compile.
-  if (params.extents.count() <= kBlockThreads) return 1;
+  if (params.extents.count() <= kMostWithoutPacks) return 1;
   const bool movesNarrowElements = std::ranges::any_of(
       addressing.views, [&](const Strided* view) { return addressing.stepOf(*view) != 0 && sizeOf(view->dtype) < 4; });
   int width = movesNarrowElements ? kWidestPack : kWidestPack / 2;
   // The L1 cache gathers a pack that is loaded in pieces, but each piece of a store would go to L2 on its own.
   for (const Strided& output : params.outputs) width = std::min(width, addressing.contiguousWidth(output));
   return width;
+}
+
+FusedStructure::Sum::Packs packsOfSum(const FusedParams& params, const ReducePlan& order) {
+  using enum FusedStructure::Sum::Packs;
+  if (order.lines.inner > 1) return AcrossLines;
+  const int64_t span = order.tiling.linesPerBlock() * order.lines.length;
+  const bool blocksAreWholePacks = span % kWidestPack == 0 && span <= kMostStagedTerms;
+  return order.width == 1 && blocksAreWholePacks && params.extents.count() > kMostWithoutPacks ? Staged : AlongLine;
 }
 
 }  // namespace
@@ -167,16 +186,20 @@ FusedPlan planFusedMap(const FusedParams& params) {
   return plan;
 }
 
-FusedPlan planFusedSum(const FusedParams& params, const ReducePlan& order, float* partials) {
+FusedPlan planFusedSum(const FusedParams& params, const ReducePlan& order, float* partials, uint32_t* arrivals) {
   const LineTiling& tiling = order.tiling;
-  const Array out = order.hasPartials() ? Array{partials, DType::Float32} : params.sum.out;
-  FusedPlan plan = planPacks(params, Addressing(params), order.width);
-  plan.structure.sum = {order.lines.inner == 1, out.dtype};
+  const auto packs = packsOfSum(params, order);
+  const int width = packs == FusedStructure::Sum::Packs::Staged ? kWidestPack : order.width;
+  FusedPlan plan = planPacks(params, Addressing(params), width);
+  plan.structure.sum = {packs, params.sum.out.dtype};
   plan.blocks = tiling.blocks();
 
   FusedArguments::Sum& sum = plan.arguments.sum;
-  sum.out = out.data;
-  sum.scale = order.hasPartials() ? 1 : params.sum.scale;
+  sum.out = params.sum.out.data;
+  sum.partials = partials;
+  sum.arrivals = arrivals;
+  sum.ending = order.ending;
+  sum.scale = params.sum.scale;
   sum.lineCount = tiling.lines.outer * tiling.lines.inner;
   sum.length = tiling.lines.length;
   sum.inner = tiling.lines.inner;

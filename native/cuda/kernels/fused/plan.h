@@ -17,6 +17,7 @@ namespace halfcore::cuda {
 // a boundary between two dims: its period is the count of the faster dims, and its jump is how far the operand's slower
 // stride is from carrying on evenly. Most jumps are zero, and cost nothing.
 constexpr int kMaxBoundaries = kMaxRank - 1;
+constexpr int kMostStagedTerms = kBlockThreads * ReducePlan::kWidestPack;
 
 // All that a kernel's code depends on. Programs of one structure share a kernel.
 struct FusedStructure {
@@ -36,11 +37,14 @@ struct FusedStructure {
     std::array<int, kMaxMapInputs> sources;
     DType dtype;
     bool isStored;
+    std::optional<uint32_t> fixedBeta;  // The bits of a coefficient that decides which code runs.
     auto operator<=>(const Instruction&) const = default;
   };
 
   struct Sum {
-    bool isAlongLine;  // A pack lies along one line, and not across several.
+    // Staged packs straddle short lines that are not whole packs. Their results are added from shared memory.
+    enum class Packs : uint8_t { AcrossLines, AlongLine, Staged };
+    Packs packs;
     DType dtype;
     auto operator<=>(const Sum&) const = default;
   };
@@ -71,16 +75,19 @@ struct FusedArguments {
     uint32_t multiplier, shift;
   };
 
-  // As in a LineTiling.
+  // As in a ReducePlan.
   struct Sum {
     void* out;
+    float* partials;
+    uint32_t* arrivals;
+    ReducePlan::Ending ending;
     float scale;
     uint32_t lineCount, length, inner;
     uint32_t neighbourShift, laneShift;
     uint32_t chunkLength, chunks;
   };
 
-  uint32_t packs, count;
+  uint32_t count;
   Boundary boundaries[kMaxBoundaries];
   Sum sum;
   Operand operands[kMaxFusedInputs + kMaxFusedOutputs];
@@ -97,7 +104,6 @@ struct FusedPlan {
 bool fitsFusedKernel(const FusedParams& params);
 
 FusedPlan planFusedMap(const FusedParams& params);
-// The sums go to `partials` if the order has any.
-FusedPlan planFusedSum(const FusedParams& params, const ReducePlan& order, float* partials);
+FusedPlan planFusedSum(const FusedParams& params, const ReducePlan& order, float* partials, uint32_t* arrivals);
 
 }  // namespace halfcore::cuda

@@ -15,6 +15,15 @@ std::string spell(const std::string& opcode, const PtxWriter::Operands& operands
   return text;
 }
 
+template <class Visit>
+void forEachVector(const Register& base, std::span<const Register> floats, Visit visit) {
+  const int64_t width = floats.size() == 1 ? 1 : 4;
+  for (int64_t at = 0; at < std::ssize(floats); at += width) {
+    visit(width == 1 ? ".f32" : ".v4.f32", PtxWriter::address(base, at * int64_t{sizeof(float)}),
+          PtxWriter::vectorOf(floats.subspan(at, width)));
+  }
+}
+
 }  // namespace
 
 Register PtxWriter::newRegister(Type type) {
@@ -63,6 +72,28 @@ void PtxWriter::branchIf(const std::string& comparison, const Operand& a, const 
   const Register holds = newRegister(Type::Predicate);
   write("setp." + comparison + ".u32", {holds, a, b});
   write("@" + holds + " bra", {target});
+}
+
+std::vector<Register> PtxWriter::loadFloats(const std::string& space, const Register& base, size_t count) {
+  std::vector<Register> values(count);
+  for (Register& name : values) name = newRegister(Type::Bits32);
+  forEachVector(base, values, [&](const char* type, const std::string& place, const std::string& vector) {
+    write("ld." + space + type, {vector, place});
+  });
+  return values;
+}
+
+void PtxWriter::storeFloats(const std::string& space, const Register& base, const std::vector<Register>& values) {
+  forEachVector(base, values, [&](const char* type, const std::string& place, const std::string& vector) {
+    write("st." + space + type, {place, vector});
+  });
+}
+
+std::string PtxWriter::vectorOf(std::span<const Register> registers) {
+  if (registers.size() == 1) return registers[0];
+  std::string text;
+  for (const Register& name : registers) text += (text.empty() ? "{" : ", ") + name;
+  return text + "}";
 }
 
 std::string PtxWriter::address(const Register& base, int64_t offset) {

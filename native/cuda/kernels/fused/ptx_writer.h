@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <map>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -47,13 +48,21 @@ class PtxWriter {
   // A register that starts as a copy, and may be written again.
   Register variable(const Operand& start);
 
-  // For code that may be skipped or repeated, and after a variable changes: nothing computed so far is reused.
-  void forget() { computed_.clear(); }
+  // A label after code that may be skipped, or where a variable has changed: nothing computed so far is reused.
+  void join(const std::string& name) {
+    label(name);
+    computed_.clear();
+  }
+
+  // One float, or a multiple of 4 at an address aligned for 16 bytes. `space` is "global" or "shared".
+  std::vector<Register> loadFloats(const std::string& space, const Register& base, size_t count);
+  void storeFloats(const std::string& space, const Register& base, const std::vector<Register>& values);
 
   // Jumps if the unsigned comparison, such as "lt", holds.
   void branchIf(const std::string& comparison, const Operand& a, const Operand& b, const std::string& target);
 
   static std::string address(const Register& base, int64_t offset = 0);
+  static std::string vectorOf(std::span<const Register> registers);
 
   // `directives` tune the kernel, as .maxntid does.
   std::string module(const char* kernelName, size_t argumentBytes, const std::string& directives) const;

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "cuda/kernels/common/pack.cuh"
+#include "cuda/kernels/fused/fused.h"
 #include "cuda/kernels/kernels.h"
 #include "cuda/kernels/map/dense.h"
 #include "cuda/kernels/map/formula.cuh"
@@ -284,11 +285,16 @@ void mapInTwo(CudaContext& context, const MapParams& params, int dim, int64_t cu
 void map(CudaContext& context, const MapParams& params) {
   constexpr int kWidestPack = 8;
   constexpr int64_t kWorthASecondLaunch = 1 << 18;
+  constexpr int64_t kWorthAKernel = 1 << 20;
   const Extents& extents = params.extents;
   if (extents.count() > kMostElements) {
     // Kernels count elements in 32 bits.
     const int dim = static_cast<int>(std::max_element(extents.sizes, extents.sizes + extents.rank) - extents.sizes);
     return mapInTwo(context, params, dim, int64_t{1} << (ceilLog2(extents.sizes[dim]) - 1));
+  }
+  // A graph runs many times, which repays the compiling of a kernel for these very dtypes and strides.
+  if (context.recorder() != nullptr && extents.count() > kWorthAKernel && turnedDim(params) < 0) {
+    if (tryMapDense(context, params) || tryMapGenerated(context, params)) return;
   }
   if (extents.rank == 1 && extents.sizes[0] > kWorthASecondLaunch && extents.sizes[0] % kWidestPack != 0) {
     return mapInTwo(context, params, 0, extents.sizes[0] / kWidestPack * kWidestPack);
