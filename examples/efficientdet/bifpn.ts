@@ -30,10 +30,10 @@ export class Fusion extends hc.nn.Module {
 
   forward(...maps: hc.Tensor[]): hc.Tensor {
     const positive = this.weights.relu();
-    const shares = positive.div(positive.sum().add(FUSION_EPSILON));
+    const shares = positive.div(positive.sum().add(FUSION_EPSILON)).split(1);
     // A share has no dims, so it does not widen a half map.
     const terms = this.projections.map((project, index) =>
-      project.forward(maps[index] as hc.Tensor).mul(shares.select(0, index)),
+      project.forward(maps[index] as hc.Tensor).mul((shares[index] as hc.Tensor).squeeze(0)),
     );
     return this.conv.forward(terms.reduce((sum, term) => sum.add(term)).silu());
   }
