@@ -39,8 +39,13 @@ HC_INLINE uint16_t narrowFloat16(float value) {
 HC_INLINE float widenBFloat16(uint16_t bits) { return bitCast<float>(static_cast<uint32_t>(bits) << 16); }
 
 HC_INLINE uint16_t narrowBFloat16(float value) {
+#ifdef __CUDA_ARCH__
+  constexpr uint16_t kNan = 0x7fff;  // As the card's instruction for pairs gives it.
+#else
+  constexpr uint16_t kNan = 0x7fc0;
+#endif
   const auto bits = bitCast<uint32_t>(value);
-  return isNan(value) ? 0x7fc0 : (bits + 0x7fff + ((bits >> 16) & 1)) >> 16;
+  return isNan(value) ? kNan : (bits + 0x7fff + ((bits >> 16) & 1)) >> 16;
 }
 
 // Rounds to odd, so that rounding the result to 16 bits equals rounding `value` there directly.

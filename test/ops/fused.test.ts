@@ -5,7 +5,7 @@ import { launch, withStrides } from '../../dist/launch/launch.js';
 import { formulas } from '../../src/launch/formulas.ts';
 import { build, range } from '../reference/array.ts';
 import { isFloat } from '../reference/rounding.ts';
-import { FLOATS, onCuda } from '../support/device.ts';
+import { FLOATS } from '../support/device.ts';
 import { expectSameBits } from '../support/expect.ts';
 import { Random } from '../support/random.ts';
 import { type AnyTensor, type Layout, toTensor, VIEWS } from '../support/tensors.ts';
@@ -98,7 +98,7 @@ function hardswishInputs(shape: number[], dtype: string): Value[] {
   return [hc.randn(shape, { dtype }), hc.randn(perImage, { dtype }), hc.randn(shape.slice(-1)), ...HARDSWISH_NUMBERS];
 }
 
-describe.skipIf(onCuda)('a fused program', () => {
+describe('a fused program', () => {
   test.each(FLOATS)('rounds each formula to %s as its map does', (dtype) => {
     const random = new Random(dtype);
     const special = [0, -0, 1, 2, Infinity, -Infinity, 1e-40, 65504];
