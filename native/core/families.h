@@ -285,6 +285,9 @@ struct MatmulOperands {
   LaunchOperand residual;
   LaunchOperand gate;
   LaunchOperand mask;
+  LaunchOperand gateMask;
+  LaunchOperand gradientScale;
+  LaunchOperand unscaled;
 };
 
 template <class Reader>
@@ -307,6 +310,9 @@ void decode(Reader& reader, [[maybe_unused]] MatmulParams& params, MatmulOperand
   reader.operand(operands.residual, {.isOptional = true});
   reader.operand(operands.gate, {.isOptional = true});
   reader.operand(operands.mask, {.isWritten = true, .isOptional = true});
+  reader.operand(operands.gateMask, {.isOptional = true});
+  reader.operand(operands.gradientScale, {.isOptional = true});
+  reader.operand(operands.unscaled, {.isWritten = true, .isOptional = true});
 }
 
 struct ConvOperands {
@@ -321,6 +327,9 @@ struct ConvOperands {
   LaunchOperand residual;
   LaunchOperand gate;
   LaunchOperand mask;
+  LaunchOperand gateMask;
+  LaunchOperand gradientScale;
+  LaunchOperand unscaled;
 };
 
 template <class Reader>
@@ -359,6 +368,9 @@ void decode(Reader& reader, [[maybe_unused]] ConvParams& params, ConvOperands& o
   reader.operand(operands.residual, {.isOptional = true});
   reader.operand(operands.gate, {.isOptional = true});
   reader.operand(operands.mask, {.isWritten = true, .isOptional = true});
+  reader.operand(operands.gateMask, {.isOptional = true});
+  reader.operand(operands.gradientScale, {.isOptional = true});
+  reader.operand(operands.unscaled, {.isWritten = true, .isOptional = true});
 }
 
 struct NormMomentsOperands {
@@ -401,6 +413,7 @@ void decode(Reader& reader, [[maybe_unused]] NormForwardParams& params, NormForw
   params.eps = reader.floatScalar();
   params.activation.kind = reader.choice({decltype(params.activation.kind)::None, decltype(params.activation.kind)::Relu, decltype(params.activation.kind)::LeakyRelu, decltype(params.activation.kind)::Silu});
   params.activation.slope = reader.floatScalar();
+  params.roundsSteps = reader.flagScalar();
   reader.operand(operands.x, {.isOptional = true});
   reader.operand(operands.residual, {.isOptional = true});
   reader.operand(operands.weight, {.isOptional = true});
@@ -441,6 +454,7 @@ void decode(Reader& reader, [[maybe_unused]] NormBackwardParams& params, NormBac
   params.training = reader.flagScalar();
   params.activation.kind = reader.choice({decltype(params.activation.kind)::None, decltype(params.activation.kind)::Relu, decltype(params.activation.kind)::LeakyRelu, decltype(params.activation.kind)::Silu});
   params.activation.slope = reader.floatScalar();
+  params.roundsSteps = reader.flagScalar();
   reader.operand(operands.x, {.isOptional = true});
   reader.operand(operands.gradient, {});
   reader.operand(operands.residual, {.isOptional = true});

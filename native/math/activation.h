@@ -75,4 +75,11 @@ HC_INLINE F activationGradient(Activation activation, F gradient, F x) {
   return maskedGradient(activation, gradient, x > 0.0f);
 }
 
+// The gradient of an activation that is an op of its own. That ReLU lets the gradient of a NaN through.
+template <class F>
+HC_INLINE F separateGradient(Activation activation, F gradient, F x) {
+  if (activation.kind == Activation::Kind::Relu) return select(x <= 0.0f, F(0.0f), gradient);
+  return activationGradient(activation, gradient, x);
+}
+
 }  // namespace halfcore::math

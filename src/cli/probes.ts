@@ -187,7 +187,16 @@ function statisticsAlone(inputs: Inputs): hc.Tensor[] {
   const [mean, invStd, scale] = [hc.zeros([channels]), hc.zeros([channels]), hc.zeros([channels])];
   launch(
     'normForward',
-    { statistics: 'batch', rows, channels, parts: 0, momentum: 0, eps: 1e-5, activation: noEpilogue.activation },
+    {
+      statistics: 'batch',
+      rows,
+      channels,
+      parts: 0,
+      momentum: 0,
+      eps: 1e-5,
+      activation: noEpilogue.activation,
+      roundsSteps: false,
+    },
     { x: inputs.constant(rows, channels), weight: inputs.constant(channels).to('float32'), mean, invStd, scale },
   );
   return [mean, invStd, scale];

@@ -1,10 +1,9 @@
 // Moves the launches that follow a convolution or a matmul into its epilogue. native/core/families/epilogue.h has the stages.
-import type { FamilyScalars } from '../launch/families.js';
+import { type FamilyScalars, noEpilogue } from '../launch/families.js';
 import { Dataflow } from './dataflow.js';
-import { flatMapOf } from './loop-steps.js';
-import { type Access, isLoad, type Term } from './loops.js';
-import { statisticsOf } from './norms.js';
-import { elementBytes, isAligned, jointOrigin, type LaunchStep, type Step, usesOf, type View } from './steps.js';
+import { elementwiseUseOf } from './loop-steps.js';
+import { gradientScaleOf, statisticsOf } from './norms.js';
+import { elementBytes, jointOrigin, type LaunchStep, type Step, usesOf, type View } from './steps.js';
 
 type Product = LaunchStep<'conv' | 'matmul'>;
 type Epilogue = FamilyScalars<'conv'>['epilogue'];
@@ -12,13 +11,11 @@ type Epilogue = FamilyScalars<'conv'>['epilogue'];
 /** What the next launch adds to an epilogue. */
 interface Stage {
   readonly scalars?: Partial<Epilogue>;
-  readonly operands: Partial<
-    Pick<Product['operands'], 'normMean' | 'normScale' | 'normBias' | 'residual' | 'gate' | 'mask'>
-  > & {
-    readonly out: View;
-  };
+  readonly operands: Partial<Omit<Product['operands'], 'a' | 'b' | 'bias'>> & { readonly out: View };
   /** Must run before the product. */
   readonly preparation?: Step;
+  /** What is left of the launch, to run after the product. A stage has at most one of the two. */
+  readonly remainder?: Step;
 }
 
 /** A product waits for a launch further on than this only if its inputs are no larger than its result. */
@@ -35,7 +32,7 @@ function progressOf({ scalars: { epilogue }, operands }: Product): number {
     operands.normMean,
     operands.residual,
     epilogue.activation.kind !== 'none' || operands.mask,
-    operands.gate,
+    operands.gate || operands.gateMask || operands.gradientScale,
   ];
   return stages.findLastIndex(Boolean) + 1;
 }
@@ -58,25 +55,50 @@ function normStage(product: Product, norm: LaunchStep<'normForward'>): Stage | u
   };
 }
 
+/** A norm's backward begins with its ReLU's mask, and if the norm is frozen it then only scales each channel. */
+function normGradientStage(product: Product, norm: LaunchStep<'normBackward'>): Stage | undefined {
+  const { out, normMean } = product.operands;
+  const { rows, channels, training, activation } = norm.scalars;
+  const { mask, gradResidual, ...kept } = norm.operands;
+  const { gradient, gradX, gradWeight } = kept;
+  const isLikeOut = (view: View | undefined): boolean => view === undefined || view.dtypeCode === out.dtypeCode;
+  const coversOut = gradient.storage === out.storage && gradient.offset === 0 && rows * channels === out.layout.numel;
+  const fits = coversOut && channels === channelsOf(product) && [gradient, gradResidual].every(isLikeOut);
+  const isGated = activation.kind === 'relu' && mask !== undefined && channels % 8 === 0;
+  if (!fits || normMean || progressOf(product) > 2 || !(isGated || activation.kind === 'none')) return undefined;
+  const gateMask = isGated ? mask : undefined;
+
+  if (!training && gradWeight === undefined && gradX !== undefined && isLikeOut(gradX)) {
+    const { step, scale } = gradientScaleOf(norm);
+    return { operands: { gateMask, gradientScale: scale, unscaled: gradResidual, out: gradX }, preparation: step };
+  }
+  if (!isGated || gradResidual === undefined || !(gradX || gradWeight)) return undefined;
+  const scalars = { ...norm.scalars, activation: noEpilogue.activation };
+  const remainder = { ...norm, scalars, operands: { ...kept, gradient: gradResidual, residual: undefined } };
+  return { operands: { gateMask, out: gradResidual }, remainder };
+}
+
 function mapStage(product: Product, step: Step): Stage | undefined {
   const { out } = product.operands;
-  const map = flatMapOf(step);
-  if (map === undefined || map.count !== out.layout.numel) return undefined;
-  const { formula, inputs, coefficients } = map.value;
-  const isLikeOut = (term: Term): term is Access => isLoad(term) && term.dtypeCode === out.dtypeCode && isAligned(term);
-  if (!inputs.every(isLikeOut) || !isLikeOut(map.to)) return undefined;
-  const viewOf = ({ slot, offset }: Access): View => ({ ...out, storage: slot, offset });
-  const others = inputs.filter(({ slot }) => slot !== out.storage).map(viewOf);
+  const map = elementwiseUseOf(step, out);
+  if (map === undefined) return undefined;
+  const { formula, inputs, alpha, out: result } = map;
+  const others = inputs.filter(({ storage }) => storage !== out.storage);
   if (others.length !== inputs.length - 1) return undefined;
-  const [other, result, progress] = [others[0], viewOf(map.to), progressOf(product)];
+  const [other, progress] = [others[0], progressOf(product)];
 
   if (formula === 'add' && progress < 2)
     return { scalars: { roundsSum: true }, operands: { residual: other, out: result } };
   if ((formula === 'relu' || formula === 'leakyRelu' || formula === 'silu') && progress < 3) {
-    return { scalars: { activation: { kind: formula, slope: coefficients.alpha } }, operands: { out: result } };
+    return { scalars: { activation: { kind: formula, slope: alpha } }, operands: { out: result } };
   }
-  const gatesOut = formula === 'reluGradient' && inputs[0]?.slot === out.storage;
+  const gatesOut = formula === 'reluGradient' && inputs[0]?.storage === out.storage;
   return gatesOut && progress < 4 ? { operands: { gate: other, out: result } } : undefined;
+}
+
+function stageOf(product: Product, reader: Step): Stage | undefined {
+  if (reader.family === 'normForward') return normStage(product, reader);
+  return reader.family === 'normBackward' ? normGradientStage(product, reader) : mapStage(product, reader);
 }
 
 function takesEpilogue(step: Step | undefined): step is Product {
@@ -98,7 +120,7 @@ function absorbNext(flow: Dataflow, position: number): number | undefined {
   if (next - position > reach && waitingBytes > out.storage.bytes) return undefined;
 
   const reader = flow.at(next) as Step;
-  const stage = reader.family === 'normForward' ? normStage(product, reader) : mapStage(product, reader);
+  const stage = stageOf(product, reader);
   if (stage === undefined) return undefined;
   const fused = {
     family: product.family,
@@ -107,15 +129,17 @@ function absorbNext(flow: Dataflow, position: number): number | undefined {
     origin: jointOrigin(product.origin, reader.origin),
   } as Product;
   // A product cannot work in place.
-  if (usesOf(fused).reads.includes(stage.operands.out.storage)) return undefined;
+  const uses = usesOf(fused);
+  if (uses.writes.some((slot) => uses.reads.includes(slot))) return undefined;
   flow.set(position, undefined);
   if (stage.preparation) flow.set(next - 1, stage.preparation);
-  flow.set(next, fused);
-  return next;
+  flow.set(stage.remainder ? next - 1 : next, fused);
+  if (stage.remainder) flow.set(next, stage.remainder);
+  return stage.remainder ? undefined : next;
 }
 
 export function fuseEpilogues(steps: readonly Step[]): Step[] {
-  // Each step has a free position before it, for a norm's statistics.
+  // Each step has a free position before it, for a stage that leaves two launches.
   const flow = new Dataflow(steps.flatMap((step) => [undefined, step]));
   // From the end, so that a sum of two products goes to the later, which need not wait for it.
   for (let start = flow.length - 1; start >= 0; start--) {

@@ -1,6 +1,7 @@
 // The way from steps to loops, and back.
 import { dtypes, isFloat } from '../core/dtype.js';
 import { at, product } from '../core/layout.js';
+import type { Formula } from '../launch/formulas.js';
 import type { Origin } from '../launch/tape.js';
 import {
   type Access,
@@ -14,7 +15,7 @@ import {
   sameAccess,
   type Term,
 } from './loops.js';
-import { isAligned, type LaunchStep, type Step, type View } from './steps.js';
+import { elementBytes, isAligned, type LaunchStep, type Step, type View } from './steps.js';
 
 /** native/core/families/fused.h has the same limits. */
 const [mostInputs, mostOutputs, mostInstructions] = [20, 4, 40];
@@ -182,4 +183,24 @@ export function flatMapOf(step: Step | undefined): FlatMap | undefined {
   const { to, value } = at(loop.stores, 0);
   const isDense = [to, ...value.inputs.filter(isLoad)].every(({ strides }) => (strides[0] ?? 1) === 1);
   return isDense ? { count: product(loop.extents), to, value } : undefined;
+}
+
+/** A flat map whose operands are all aligned arrays of one size and dtype, as other kernels take them. */
+export interface ElementwiseUse {
+  readonly formula: Formula;
+  readonly alpha: number;
+  readonly inputs: readonly View[];
+  readonly out: View;
+}
+
+/** None unless they are all like `like`, which fills its slot. */
+export function elementwiseUseOf(step: Step | undefined, like: View): ElementwiseUse | undefined {
+  const map = flatMapOf(step);
+  const fillsSlot = like.storage.bytes === like.layout.numel * elementBytes(like);
+  if (map === undefined || map.count !== like.layout.numel || !fillsSlot) return undefined;
+  const { formula, inputs, coefficients } = map.value;
+  const isAlike = (term: Term): term is Access => isLoad(term) && term.dtypeCode === like.dtypeCode && isAligned(term);
+  if (!inputs.every(isAlike) || !isAlike(map.to)) return undefined;
+  const viewOf = ({ slot, offset }: Access): View => ({ ...like, storage: slot, offset });
+  return { formula, alpha: coefficients.alpha, inputs: inputs.map(viewOf), out: viewOf(map.to) };
 }

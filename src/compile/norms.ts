@@ -17,6 +17,16 @@ export function statisticsOf(norm: LaunchStep<'normForward'>): { step: LaunchSte
   return { step: { ...norm, scalars: { ...norm.scalars, activation: { kind: 'none', slope: 0 } }, operands }, scale };
 }
 
+/** What a frozen norm's backward multiplies each channel by, and the step that finds it, if it needs one. */
+export function gradientScaleOf(norm: LaunchStep<'normBackward'>): { step?: Step; scale: View } {
+  const { invStd, weight } = norm.operands;
+  if (weight === undefined) return { scale: invStd };
+  const { channels } = norm.scalars;
+  const scale = vectorOf({ ...temporary(invStd.storage.device, 4 * channels), isWeightCopy: true }, float32, channels);
+  const value = applying('mul', [accessOf(invStd, [1]), accessOf(weight, [1])], float32);
+  return { step: stepOf({ extents: [channels], stores: [{ to: accessOf(scale, [1]), value }] }, norm.origin), scale };
+}
+
 /**
  * The backward of a frozen norm needs its input only for the activation's slope. A mask of one bit an element gives
  * that too, and then the input need not be kept, or even stored.
@@ -41,7 +51,8 @@ export function forgetFrozenInputs(steps: readonly Step[]): Step[] {
 }
 
 function split(norm: LaunchStep<'normForward'>, x: View, y: View): Step[] {
-  const { rows, channels, activation } = norm.scalars;
+  const { rows, channels, activation, roundsSteps } = norm.scalars;
+  const between = roundsSteps ? y.dtypeCode : float32;
   const { mean, bias, residual } = norm.operands;
   const { step, scale } = statisticsOf(norm);
   const [perElement, perChannel] = [
@@ -49,8 +60,8 @@ function split(norm: LaunchStep<'normForward'>, x: View, y: View): Step[] {
     (view: View) => accessOf(view, [0, 1]),
   ];
   const centred = applying('sub', [perElement(x), perChannel(mean)], float32);
-  let value = applying('fma', [centred, perChannel(scale), bias ? perChannel(bias) : 0], float32);
-  if (residual) value = applying('add', [value, perElement(residual)], float32);
+  let value = applying('fma', [centred, perChannel(scale), bias ? perChannel(bias) : 0], between);
+  if (residual) value = applying('add', [value, perElement(residual)], between);
   if (activation.kind !== 'none') value = applying(activation.kind, [value], float32, activation.slope);
   const stores = [{ to: perElement(y), value: { ...value, dtypeCode: y.dtypeCode } }];
   return [step, stepOf({ extents: [rows, channels], stores }, norm.origin) as Step];

@@ -4,6 +4,7 @@ import { fuseMaps } from './fuse-maps.js';
 import { hoistConstants, hoistWeightCopies } from './hoist.js';
 import { forgetFrozenInputs, lowerNorms } from './norms.js';
 import { prune } from './prune.js';
+import { raiseActivations } from './raise-activations.js';
 import type { Step } from './steps.js';
 
 export interface Schedule {
@@ -28,6 +29,7 @@ export const passes = new Map<string, Pass>(
       return { ...schedule, constants: hoisted, everyCall: rest };
     },
     forgetFrozenInputs: onEveryCall(forgetFrozenInputs),
+    raiseActivations: onEveryCall(raiseActivations),
     fuseEpilogues: onEveryCall(fuseEpilogues),
     lowerNorms: onEveryCall(lowerNorms),
     hoistWeightCopies(schedule: Schedule) {

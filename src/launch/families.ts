@@ -42,6 +42,9 @@ const epilogueOperands = {
   residual: optional(read),
   gate: optional(read),
   mask: optional(write),
+  gateMask: optional(read),
+  gradientScale: optional(read),
+  unscaled: optional(write),
 };
 
 /** For a product that only stores its result. */
@@ -186,6 +189,7 @@ export const families = {
       momentum: 'float',
       eps: 'float',
       activation,
+      roundsSteps: 'flag',
     },
     operands: {
       x: optional(read),
@@ -208,7 +212,7 @@ export const families = {
 
   normBackward: family({
     header: 'norm',
-    scalars: { rows: 'size', channels: 'size32', training: 'flag', activation },
+    scalars: { rows: 'size', channels: 'size32', training: 'flag', activation, roundsSteps: 'flag' },
     operands: {
       x: optional(read),
       gradient: read,

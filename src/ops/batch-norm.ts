@@ -70,7 +70,7 @@ const normRule: Rule<Saved> = (upstream, saved, [forX, forWeight, forBias, forRe
     if (rows === 0) return;
     launch(
       'normBackward',
-      { rows, channels, training, activation },
+      { rows, channels, training, activation, roundsSteps: false },
       { x, gradient, residual, mask, weight, bias, mean, invStd, ...outputs },
     );
   };
@@ -156,7 +156,7 @@ export function normalise(
   const forward = (count: number, perRow: { x: Tensor; y: Tensor; residual?: Tensor; mask?: Tensor<'uint8'> }): void =>
     launch(
       'normForward',
-      { statistics, rows: count, channels, parts, momentum, eps, activation },
+      { statistics, rows: count, channels, parts, momentum, eps, activation, roundsSteps: false },
       {
         weight,
         bias,

@@ -89,9 +89,27 @@ const INSTRUCTIONS = {
       });
     };
   },
+  plainBlock: (random) => {
+    const [layer, training, adds] = [random.integer(0, 2), random.uniform() < 0.7, random.uniform() < 0.4];
+    const activation = pick(random, ['relu', 'relu', 'silu', 'leakyRelu']);
+    return (x, y, { filters, norm, affine }) => {
+      const output = hc.batchNorm(hc.conv2d(x, filters[layer], { padding: 'same' }), { ...norm, ...affine, training });
+      return ops[activation](adds ? output.add(y) : output);
+    };
+  },
   checkpoint: () => (x, y) => hc.checkpoint((a) => a.mul(y).silu().mul(a), x),
 };
-const KINDS = [...Object.keys(INSTRUCTIONS), 'unary', 'unary', 'binary', 'binary', 'binary', 'block', 'reduce'];
+const KINDS = [
+  ...Object.keys(INSTRUCTIONS),
+  'unary',
+  'unary',
+  'binary',
+  'binary',
+  'binary',
+  'block',
+  'plainBlock',
+  'reduce',
+];
 
 export class RandomProgram {
   #instructions = [];

@@ -26,9 +26,15 @@ function runningNorm(channels: number, hasBias = true) {
 }
 
 /** Returns the statistics. */
-function normForward(statistics: string, [rows, channels]: readonly number[], activation: object, operands: object) {
+function normForward(
+  statistics: string,
+  [rows, channels]: readonly number[],
+  activation: object,
+  operands: object,
+  roundsSteps = false,
+) {
   const [mean, invStd, scale] = [0, 1, 2].map(() => hc.ones([channels]));
-  const scalars = { statistics, rows, channels, parts: 1, momentum: 0.1, eps: 1e-3, activation };
+  const scalars = { statistics, rows, channels, parts: 1, momentum: 0.1, eps: 1e-3, activation, roundsSteps };
   launch('normForward', scalars, { mean, invStd, scale, ...operands });
   return { mean, invStd, scale };
 }
@@ -63,6 +69,33 @@ describe.each(FLOATS)('a %s norm', (dtype) => {
     }
   });
 
+  test.each(['relu', 'leakyRelu', 'silu'])('that rounds its steps has the bits of an add and a %s apart', (kind) => {
+    hc.manualSeed(0);
+    const [x, residual, gradient] = [0, 1, 2].map(() => hc.randn(shape, { dtype }));
+    x.slice(0, 0, 1).slice(1, 0, 1).assign(Number.NaN);
+    const norm = runningNorm(shape[1]);
+    // These round to zero in 16 bits, but keep their sign.
+    for (const vector of [norm.weight, norm.bias]) vector.slice(0, 1, 2).assign(1e-9);
+    const [y, alone, summed] = [0, 1, 2].map(() => hc.ones(shape, { dtype }));
+    const { mean, invStd } = normForward('running', shape, none, { ...norm, x, y });
+    normForward('running', shape, activationOf(kind), { ...norm, x, y: alone }, true);
+    normForward('running', shape, activationOf(kind), { ...norm, x, residual, y: summed }, true);
+    expect(alone.toArray()).toEqual(mapped(kind, dtype, y).toArray());
+    expect(summed.toArray()).toEqual(mapped(kind, dtype, mapped('add', dtype, y, residual)).toArray());
+
+    const backward = (activation: object, roundsSteps: boolean, upstream: AnyTensor) => {
+      const [gradX, gradWeight, gradBias] = [hc.ones(shape, { dtype }), hc.ones([shape[1]]), hc.ones([shape[1]])];
+      launch(
+        'normBackward',
+        { rows: shape[0], channels: shape[1], training: true, activation, roundsSteps },
+        { x, gradient: upstream, weight: norm.weight, bias: norm.bias, mean, invStd, gradX, gradWeight, gradBias },
+      );
+      return [gradX, gradWeight, gradBias].map((result) => result.toArray());
+    };
+    const expected = backward(none, false, mapped(`${kind}Gradient`, dtype, gradient, y));
+    expect(backward(activationOf(kind), true, gradient)).toEqual(expected);
+  });
+
   test.each(['none', 'relu', 'leakyRelu'])('that is frozen, before %s, needs no input for its gradient', (kind) => {
     hc.manualSeed(0);
     const [x, residual, y, gradient] = [0, 1, 2, 3].map(() => hc.randn(shape, { dtype }));
@@ -74,7 +107,7 @@ describe.each(FLOATS)('a %s norm', (dtype) => {
       const results = { gradX: hc.ones(shape, { dtype }), gradResidual: hc.ones(shape, { dtype }) };
       launch(
         'normBackward',
-        { rows: shape[0], channels: shape[1], training: false, activation },
+        { rows: shape[0], channels: shape[1], training: false, activation, roundsSteps: false },
         { gradient, mask, weight: norm.weight, bias: norm.bias, mean, invStd, ...results, ...operands },
       );
       return results;
@@ -185,11 +218,30 @@ function expectSameAsLaunches({ shape, run }: Product, dtype: string, epilogues 
   }
 }
 
+function expectSameAsFrozenBackward({ shape, run }: Product, dtype: string): void {
+  const [rows, channels] = shape;
+  const [product, gradX, gradResidual, out, unscaled] = [0, 1, 2, 3, 4].map(() => hc.ones(shape, { dtype }));
+  run(noEpilogue, { out: product });
+  const [residual, weight, invStd] = [hc.randn(shape, { dtype }), hc.randn([channels]), hc.rand([channels])];
+  const bytes = hc.rand([rows, Math.ceil(channels / 8)]).mul(256);
+  const mask = channels % 8 === 0 ? bytes.to('uint8') : undefined;
+  launch(
+    'normBackward',
+    { rows, channels, training: false, activation: activationOf(mask ? 'relu' : 'none'), roundsSteps: false },
+    { gradient: mapped('add', dtype, product, residual), mask, weight, mean: invStd, invStd, gradX, gradResidual },
+  );
+  const operands = { residual, gateMask: mask, gradientScale: invStd.mul(weight), unscaled, out };
+  run({ ...noEpilogue, roundsSum: true }, operands);
+  expectSameBits(out, gradX, "the input's gradients");
+  expectSameBits(unscaled, gradResidual, "the residual's gradients");
+}
+
 describe('an epilogue has the bits of the launches after', () => {
   test.each(Object.entries(PRODUCTS))('%s', (_, productOf) => {
     hc.manualSeed(0);
     for (const dtype of FLOATS) expectSameAsLaunches(productOf(dtype), dtype);
     expectSameAsLaunches(productOf('float16'), 'float32');
+    for (const dtype of ['float16', 'float32']) expectSameAsFrozenBackward(productOf(dtype), dtype);
   });
 });
 
@@ -205,7 +257,10 @@ describe.runIf(onCuda)('on a GPU', () => {
     expect(plans.size).toBeGreaterThan(1);
     for (const [name, multiprocessors] of plans) {
       const notes = traceKernels(() =>
-        withPlan({ name, multiprocessors }, () => expectSameAsLaunches(product, dtype, EVERY_STAGE)),
+        withPlan({ name, multiprocessors }, () => {
+          expectSameAsLaunches(product, dtype, EVERY_STAGE);
+          expectSameAsFrozenBackward(product, dtype);
+        }),
       );
       expect(notes).toContain(`matmul.${name}`);
       expect(notes).not.toContain('epilogue.separate');

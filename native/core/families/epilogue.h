@@ -14,6 +14,12 @@ namespace halfcore {
 //   mask = value > 0
 //   value = activation(value), rounded
 //   value = gate <= 0 ? 0 : value, which is a ReLU's gradient
+//
+// A data gradient may instead follow the sum with the first stages of a norm's backward:
+//
+//   value = 0 where the bit of gateMask is clear
+//   unscaled = value
+//   value = value * gradientScale, rounded
 struct ProductEpilogue {
   bool roundsNorm, roundsSum;
   Activation activation;
@@ -22,11 +28,14 @@ struct ProductEpilogue {
   const float* normBias;
   const void* residual;  // Both are like the output: dense, aligned and of its dtype.
   const void* gate;
-  uint8_t* mask;  // As NormForwardParams::mask. Only where the channels are a multiple of 8.
+  uint8_t* mask;               // As NormForwardParams::mask. Only where the channels are a multiple of 8.
+  const uint8_t* gateMask;     // Likewise.
+  const float* gradientScale;  // [channels]
+  void* unscaled;              // Like the output. Only with gradientScale.
 
   HC_INLINE bool isEmpty() const {
-    return normMean == nullptr && residual == nullptr && gate == nullptr && mask == nullptr &&
-           activation.kind == Activation::Kind::None;
+    return normMean == nullptr && residual == nullptr && gate == nullptr && mask == nullptr && gateMask == nullptr &&
+           gradientScale == nullptr && activation.kind == Activation::Kind::None;
   }
 };
 

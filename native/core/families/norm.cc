@@ -54,6 +54,8 @@ void dispatch(Backend& backend, NormBackwardParams& params, const NormBackwardOp
   params.gradResidual = operands.gradResidual.alignedFloats({rows, channels});
   const bool hasSums = params.gradWeight != nullptr;
   require(hasSums == (params.gradBias != nullptr) && (hasSums || !params.training), "the sums are missing");
+  require(!params.roundsSteps || (params.residual.data == nullptr && params.mask == nullptr),
+          "a rounded gradient can have no residual or mask");
   if (params.x.data == nullptr) {
     const bool slopeNeedsX = params.activation.kind != Activation::Kind::None && params.mask == nullptr;
     require(!params.training && !params.computeSums && !slopeNeedsX, "the input is missing");

@@ -35,6 +35,8 @@ struct NormForwardParams {
   int64_t parts;
   float momentum, eps;
   Activation activation;
+  // For the bits of a norm, an add and an activation that are three ops: each result is rounded to x's dtype.
+  bool roundsSteps;
   float* mean;  // Outputs, in every mode.
   float* invStd;
   float* scale;  // Optional output: invStd * weight.
@@ -61,6 +63,8 @@ struct NormBackwardParams {
   const float* mean;
   const float* invStd;
   Activation activation;
+  // Likewise, the activation's input and g are rounded, and g is math::separateGradient. Only with no residual or mask.
+  bool roundsSteps;
   float* gradWeight;  // Both absent if neither written nor read.
   float* gradBias;
   Array gradX, gradResidual;  // Optional; each of any float dtype.

@@ -46,6 +46,16 @@ HC_INLINE void applyStages(const ProductEpilogue& stages, void* result, int64_t 
   if (stages.gate != nullptr) {
     forEach([&](Vec& value, int at) HC_LAMBDA { value = select(like(stages.gate, at) <= 0.0f, 0.0f, value); });
   }
+  if (stages.gateMask != nullptr) {
+    forEach([&](Vec& value, int at)
+                HC_LAMBDA { value = keepMasked(value, stages.gateMask, index + at, remaining, lanes); });
+  }
+  if (stages.unscaled != nullptr) {
+    forEach([&](Vec& value, int at) HC_LAMBDA { store(stages.unscaled, kDType, index + at, value, lanes); });
+  }
+  if (stages.gradientScale != nullptr) {
+    forEach([&](Vec& value, int at) HC_LAMBDA { value = value * load(stages.gradientScale + channel + at, lanes); });
+  }
   forEach([&](Vec& value, int at) HC_LAMBDA { store(result, kDType, index + at, value, lanes); });
 }
 

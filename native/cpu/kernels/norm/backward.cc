@@ -21,6 +21,7 @@ struct Row {
   Array residual;
   const uint8_t* mask;
   Activation activation;
+  bool roundsSteps;
   int64_t start, channels;
 
   HC_INLINE Row(const NormBackwardParams& params, const NormBlocks::Block& block, int64_t row)
@@ -30,6 +31,7 @@ struct Row {
         mask(params.mask != nullptr ? params.mask + row * ((params.channels + 7) >> 3) + (block.firstChannel >> 3)
                                     : nullptr),
         activation(activationOf<kForm>(params.activation)),
+        roundsSteps(params.roundsSteps),
         start(row * params.channels + block.firstChannel),
         channels(block.channels) {}
 
@@ -52,6 +54,10 @@ struct Row {
       return math::maskedGradient(activation, gradient, loadMask(mask, c, channels - c, lanes));
     if (activation.kind == Activation::Kind::None) return gradient;
     Vec input = normaliser.apply(x(c, lanes), c);
+    if (roundsSteps) {
+      const Vec product = math::separateGradient(activation, gradient, roundTo(kDType, input));
+      return activation.kind == Activation::Kind::Relu ? product : roundTo(kDType, product);
+    }
     if (kForm == Form::Any && residual.data != nullptr) input = input + load(residual, start + c, lanes);
     return math::activationGradient(activation, gradient, input);
   }

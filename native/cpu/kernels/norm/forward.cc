@@ -42,8 +42,11 @@ void normaliseBlock(const NormForwardParams params, const NormBlocks::Block bloc
     uint8_t* mask = params.mask != nullptr ? params.mask + row * maskPitch + block.firstChannel / 8 : nullptr;
     forEachVector(block.channels, [&](int64_t c, auto lanes) HC_LAMBDA {
       Vec value = normaliser.apply(load(params.x.data, kDType, start + c, lanes), c);
-      if (isPresent<kForm>(params.residual.data))
+      if (kForm != Form::Plain && params.roundsSteps) value = roundTo(kDType, value);
+      if (isPresent<kForm>(params.residual.data)) {
         value = value + load(typed<kDType, kForm>(params.residual), start + c, lanes);
+        if (params.roundsSteps) value = roundTo(kDType, value);
+      }
       if (kForm >= Form::ReluOfSum && mask != nullptr) storeMask(mask, c, block.channels - c, value > 0.0f, lanes);
       y.write(start + c, kIsRelu ? max(0.0f, value) : math::activate(activationOf<kForm>(params.activation), value),
               lanes);

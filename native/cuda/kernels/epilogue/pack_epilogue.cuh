@@ -13,12 +13,13 @@ class PackEpilogue {
  public:
   using Values = Pack<kWidth>;
   struct Operands {
-    RawPack<kWidth> residual, gate;
+    RawPack<kWidth> residual, gate;  // A gateMask's bits take the gate's first word.
   };
 
   // channelsOf(vector) gives the thread's values of one of the norm's vectors.
   template <class ChannelsOf>
   HC_DEVICE PackEpilogue(const ProductEpilogue& stages, Array out, ChannelsOf channelsOf) : stages_(stages), out_(out) {
+    if (stages.gradientScale != nullptr) scale_ = channelsOf(stages.gradientScale);
     if (stages.normMean == nullptr) return;
     mean_ = channelsOf(stages.normMean);
     scale_ = channelsOf(stages.normScale);
@@ -34,6 +35,7 @@ class PackEpilogue {
     Operands operands{};
     if (stages_.residual != nullptr) operands.residual = fetchPack<kWidth>(likeOutput(stages_.residual), index);
     if (stages_.gate != nullptr) operands.gate = fetchPack<kWidth>(likeOutput(stages_.gate), index);
+    if (stages_.gateMask != nullptr) operands.gate.words[0] = stages_.gateMask[index >> 3];
     return operands;
   }
 
@@ -57,6 +59,14 @@ class PackEpilogue {
     if (stages_.gate != nullptr) {
       const Values gate = widenPack(operands.gate, out_.dtype);
       values = packOf<kWidth>([&](int lane) { return gate[lane] <= 0.0f ? 0.0f : values[lane]; });
+    }
+    if (stages_.gateMask != nullptr) {
+      const uint32_t open = operands.gate.words[0] >> (kWidth < 8 ? index & 7 : 0);
+      values = packOf<kWidth>([&](int lane) { return (open >> lane & 1) != 0 ? values[lane] : 0.0f; });
+    }
+    if (stages_.gradientScale != nullptr) {
+      if (stages_.unscaled != nullptr) storePack(likeOutput(stages_.unscaled), index, values);
+      values = packOf<kWidth>([&](int lane) { return values[lane] * scale_[lane]; });
     }
     storePack(out_, index, values);
     return positive;

@@ -73,7 +73,8 @@ void applyEpilogue(CudaContext& context, const ProductEpilogue& stages, Array ou
 
 void fillThroughEpilogue(CudaContext& context, const ProductEpilogue& stages, Array out, int64_t rows, int channels,
                          const float* bias, int64_t rewrittenRows) {
-  const int arrays = 1 + (stages.residual != nullptr ? 1 : 0) + (stages.gate != nullptr ? 1 : 0);
+  const int arrays = 1 + (stages.residual != nullptr ? 1 : 0) + (stages.gate != nullptr ? 1 : 0) +
+                     (stages.unscaled != nullptr ? 1 : 0);
   launchPass(context, "epilogue.fill", arrays * rewrittenRows * channels * sizeOf(out.dtype),
              {stages, out, rows * channels, ColumnTiling(channels, kWarpSize), true, bias});
 }

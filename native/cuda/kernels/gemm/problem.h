@@ -40,7 +40,8 @@ struct Windows {
 // Whether a kernel that stores aligned packs of a group's `channels` can take the epilogue.
 inline bool suitsPacks(const ProductEpilogue& epilogue, int channels) {
   return channels % 8 == 0 && isAligned(epilogue.normMean, kVectorBytes) &&
-         isAligned(epilogue.normScale, kVectorBytes) && isAligned(epilogue.normBias, kVectorBytes);
+         isAligned(epilogue.normScale, kVectorBytes) && isAligned(epilogue.normBias, kVectorBytes) &&
+         isAligned(epilogue.gradientScale, kVectorBytes);
 }
 
 // The same for the matrix kernels. Those of the tensor cores have no epilogue for Float32.
@@ -83,6 +84,8 @@ struct Output {
     out.epilogue.residual = advance(epilogue.residual);
     out.epilogue.gate = advance(epilogue.gate);
     if (epilogue.mask != nullptr) out.epilogue.mask += elements / 8;
+    if (epilogue.gateMask != nullptr) out.epilogue.gateMask += elements / 8;
+    if (epilogue.unscaled != nullptr) out.epilogue.unscaled = static_cast<char*>(epilogue.unscaled) + bytes;
     return out;
   }
 

@@ -1,4 +1,6 @@
+// Compiled with --fmad=false, so that every form of the kernels rounds alike, and the slopes have the maps' bits.
 #include "cuda/kernels/kernels.h"
+#include "cuda/kernels/map/formula.cuh"
 #include "cuda/kernels/norm/part_tree.cuh"
 #include "math/moments.h"
 
@@ -58,10 +60,17 @@ class RowGradients {
       Vec8 input = packOf<kVectorWidth>(
           [&](int lane) { return math::normalise(x[lane], mean[lane], scale[lane], bias_[lane]); });
       if (params_.residual.data != nullptr) addPack(input, share_.vectors.widen(params_.residual, fetched.residual));
+      const bool isSeparate = params_.roundsSteps;
+      if (isSeparate) input = roundPack(input, params_.x.dtype);
       withActivation(params_.activation, [&](Activation known) {
-        gradient = packOf<kVectorWidth>(
-            [&](int lane) { return math::activationGradient(known, gradient[lane], input[lane]); });
+        gradient = packOf<kVectorWidth>([&](int lane) {
+          if (known.kind == Activation::Kind::Silu)
+            return evaluate<math::Formula::siluGradient>(gradient[lane], input[lane], 0, {});
+          return isSeparate ? math::separateGradient(known, gradient[lane], input[lane])
+                            : math::activationGradient(known, gradient[lane], input[lane]);
+        });
       });
+      if (isSeparate) gradient = roundPack(gradient, params_.x.dtype);
     } else {
       withActivation(params_.activation, [&](Activation known) {
         gradient = packOf<kVectorWidth>(
@@ -103,7 +112,8 @@ __global__ void __launch_bounds__(kBlockThreads, kNormBlocksPerMultiprocessor)
   rows.template forEachRow<Sweep::Up>([&](int64_t, const Vec8& x, const Vec8& gradient) {
     addPack(plain, gradient);
 #pragma unroll
-    for (int lane = 0; lane < kVectorWidth; ++lane) weighted[lane] += gradient[lane] * (x[lane] - rows.mean[lane]);
+    for (int lane = 0; lane < kVectorWidth; ++lane)
+      weighted[lane] = fmaf(gradient[lane], x[lane] - rows.mean[lane], weighted[lane]);
   });
 
   table.fill(plain, weighted);
@@ -145,7 +155,7 @@ __global__ void __launch_bounds__(kBlockThreads, kNormBlocksPerMultiprocessor)
     if (centres) {
 #pragma unroll
       for (int lane = 0; lane < kVectorWidth; ++lane)
-        gradient[lane] -= offset[lane] + (x[lane] - rows.mean[lane]) * tilt[lane];
+        gradient[lane] -= fmaf(x[lane] - rows.mean[lane], tilt[lane], offset[lane]);
     }
     share.vectors.store(params.gradX, share.indexOf(row),
                         packOf<kVectorWidth>([&](int lane) { return gradient[lane] * rows.scale[lane]; }));

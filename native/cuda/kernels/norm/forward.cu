@@ -109,7 +109,11 @@ __global__ void __launch_bounds__(kBlockThreads, kNormBlocksPerMultiprocessor)
         const Vec8 x = share.vectors.widen(params.x, fetched.x);
         Vec8 y = packOf<kVectorWidth>(
             [&](int lane) { return math::normalise(x[lane], mean[lane], scale[lane], bias[lane]); });
-        if (hasResidual) addPack(y, share.vectors.widen(params.residual, fetched.residual));
+        if (params.roundsSteps) y = roundPack(y, params.y.dtype);
+        if (hasResidual) {
+          addPack(y, share.vectors.widen(params.residual, fetched.residual));
+          if (params.roundsSteps) y = roundPack(y, params.y.dtype);
+        }
         if (params.mask != nullptr) params.mask[share.maskIndexOf(row)] = positiveBits(y);
         activatePack(params.activation, y);
         share.vectors.store(params.y, share.indexOf(row), y);
