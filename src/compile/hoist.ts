@@ -9,8 +9,8 @@ export interface Hoisted {
 }
 
 /**
- * The largest set of `isCandidate` steps that can all run before the others. A slot is written by only one of the two
- * sets, and the rest must see its final contents.
+ * The largest set of `isCandidate` steps that can all run before the others. The rest must see a slot's final contents,
+ * and may write it only as `isPatched` says.
  */
 function hoist(
   steps: readonly Step[],
@@ -31,10 +31,25 @@ function hoist(
     staying.add(slot);
     for (const user of [...flow.writersOf(slot), ...flow.readersOf(slot)]) stays.add(user);
   };
+  /**
+   * Whether a slot is filled, has some of its elements replaced, and only then is read, as the gradient of a slice is.
+   * Each call replaces the same elements, so the others need filling only once.
+   */
+  const isPatched = (slot: Slot): boolean => {
+    const writers = flow.writersOf(slot);
+    const [first, patch] = [writers[0] as number, writers.at(-1) as number];
+    if (slot.kind !== 'temporary' || writers.length !== 2 || flow.nextReader(slot, -1) <= patch) return false;
+    const [fill, update] = [steps[first] as Step, steps[patch] as Step];
+    const isFill = fill.family === 'map' && usesOf(fill).reads.length === 0;
+    return isFill && !stays.has(first) && update.family === 'map' && mayKeep(slot, fill);
+  };
   // The set grows as it is walked.
   for (const position of stays) {
     const { reads, writes } = usesOf(steps[position] as Step);
-    writes.forEach(keepInPlace);
+    for (const slot of writes) {
+      if (isPatched(slot)) for (const reader of flow.readersOf(slot)) stays.add(reader);
+      else keepInPlace(slot);
+    }
     for (const slot of reads) {
       if (staying.has(slot) || flow.writersOf(slot).length === 0) continue;
       const last = flow.lastWriter(slot, Infinity);
