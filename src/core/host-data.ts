@@ -10,8 +10,8 @@ type TypedArray = ArrayBufferView & ArrayLike<number | bigint>;
 export interface HostData {
   shape: Shape;
   dtype: DType;
-  /** Float32 for a half dtype, ready to be rounded there. */
-  values: HostArray;
+  /** The elements, in order. Float32 for a half dtype, ready to be rounded there. */
+  pieces: readonly HostArray[];
 }
 
 const dtypeOfArray: Readonly<Record<string, DType>> = {
@@ -108,17 +108,27 @@ function flatten(data: unknown, shape: Shape, dtype: DType, onlyKind?: string): 
   return values;
 }
 
+/** Such as a batch of images. An upload for each then costs less than joining them first. */
+function isListOfLongRows(data: unknown, kind: string): data is HostArray[] {
+  const shortestRow = 1024;
+  if (!Array.isArray(data) || !isTypedArray(data[0]) || data[0].length < shortestRow) return false;
+  const { length } = data[0];
+  // Unlike `every`, this also visits an array's holes.
+  return data.findIndex((row) => !isTypedArray(row) || kindOf(row) !== kind || row.length !== length) < 0;
+}
+
 export function toHostData(data: unknown, requested: DType | undefined): HostData {
   const { shape, suggested, source } = survey(data);
   const dtype = requested ?? suggested ?? fail('DTYPE', `no dtype matches ${source}; give one to convert to`);
+  const isReady = (isFloat(dtype) ? source === 'Float32Array' : suggested === dtype) && source in dtypeOfArray;
+  if (isReady && isListOfLongRows(data, source)) return { shape, dtype, pieces: data };
   if (isTypedArray(data)) {
-    const isReady = isFloat(dtype) ? source === 'Float32Array' : suggested === dtype;
-    if (isReady) return { shape, dtype, values: data as HostArray };
+    if (isReady) return { shape, dtype, pieces: [data as HostArray] };
     // Narrow integers are exact in float32, and float64 rounds there just once.
     if (isFloat(dtype) && !source.startsWith('Big') && (dtype === 'float32' || data.byteLength <= 2 * data.length)) {
-      return { shape, dtype, values: new Float32Array(data as ArrayLike<number>) };
+      return { shape, dtype, pieces: [new Float32Array(data as ArrayLike<number>)] };
     }
   }
   const onlyKind = requested === undefined && ['boolean', 'bigint'].includes(source) ? source : undefined;
-  return { shape, dtype, values: flatten(data, shape, dtype, onlyKind) };
+  return { shape, dtype, pieces: [flatten(data, shape, dtype, onlyKind)] };
 }

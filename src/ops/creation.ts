@@ -54,11 +54,11 @@ function create<T extends CreateOptions>(
 function fromData(data: unknown, shape: unknown, dtype: DType | undefined, device: Device): AnyTensor {
   const host = toHostData(data, dtype);
   const sizes = shape === undefined ? host.shape : checkShape(shape);
-  if (product(sizes) !== host.values.length) {
-    fail('SHAPE', `shape ${formatShape(sizes)} needs ${product(sizes)} elements, got ${host.values.length}`);
+  if (product(sizes) !== product(host.shape)) {
+    fail('SHAPE', `shape ${formatShape(sizes)} needs ${product(sizes)} elements, got ${product(host.shape)}`);
   }
   const staged = empty(Layout.dense(sizes), isHalf(host.dtype) ? 'float32' : host.dtype, device);
-  staged.storage.upload(host.values);
+  for (const [index, piece] of host.pieces.entries()) staged.storage.upload(piece, index * piece.byteLength);
   return cast(staged, host.dtype);
 }
 

@@ -238,3 +238,24 @@ describe('devices', () => {
     expectError(() => hc.setNumThreads(count), 'ARGUMENT', 'setNumThreads');
   });
 });
+
+describe('a list of long typed arrays', () => {
+  const rows = (Type) => [0, 1, 2].map((row) => Type.from({ length: 1030 }, (_, index) => (7 * index + row) % 251));
+
+  test.each([
+    [Uint8Array, undefined, 'uint8'],
+    [Int32Array, undefined, 'int32'],
+    [Float32Array, 'float16', 'float16'],
+    [Float64Array, undefined, 'float32'],
+    [Uint8Array, 'int32', 'int32'],
+  ])('%o as %s gives its rows in order', (Type, dtype, expected) => {
+    const x = hc.tensor(rows(Type), { dtype, shape: [3, 10, 103] });
+    expect([x.dtype, ...x.data()]).toEqual([expected, ...rows(Type).flatMap((row) => [...row])]);
+  });
+
+  test('may mix kinds, but not lengths', () => {
+    const [first, second] = rows(Uint8Array);
+    expect([...hc.tensor([first, Int32Array.from(second)]).data()]).toEqual([...first, ...second]);
+    expectError(() => hc.tensor([first, second.subarray(1)]), 'SHAPE', 'ragged');
+  });
+});
