@@ -7,18 +7,12 @@ import type { Sample } from './dataset.js';
 const MEAN = [485, 456, 406].map((thousandths) => 255 * thousandths);
 const DEVIATION = [229, 224, 225].map((thousandths) => 255 * thousandths);
 
-/** Stacks on the device, since joining the arrays first would be one more copy by the host. */
-export function uploadStacked(arrays: readonly Uint8Array[], shape: readonly number[]): hc.Tensor<'uint8'> {
-  return hc.scope(() => hc.stack(arrays.map((values) => hc.tensor(values, { shape }))));
-}
-
 /** `[batch, size, size, 3]` */
 export function pixelsOf(samples: readonly Pick<Sample, 'size' | 'pixels'>[]): hc.Tensor<'uint8'> {
   const size = samples[0]?.size ?? 0;
-  return uploadStacked(
-    samples.map(({ pixels }) => pixels),
-    [size, size, 3],
-  );
+  // A list, since joining the arrays first would be one more copy by the host.
+  const images = samples.map(({ pixels }) => pixels);
+  return hc.tensor(images, { shape: [samples.length, size, size, 3] });
 }
 
 /** `[batch, height, width, 3]` bytes to a network's `[batch, 3, height, width]` input. */

@@ -3,7 +3,6 @@ import * as hc from 'halfcore';
 import type { Sample } from '../common/dataset.js';
 import { type Configuration, type Example, segmentation } from '../common/example.js';
 import { convNorm, type Network, Segmented } from '../common/network.js';
-import { uploadStacked } from '../common/pixels.js';
 
 const { Conv2d, ConvTranspose2d, Dropout, Sequential, Upsample } = hc.nn;
 
@@ -87,10 +86,8 @@ export class UNet extends Segmented implements Network<Uint8Array, hc.Tensor, hc
   /** `[batch, size, size]` */
   targets(samples: readonly Sample[]): hc.Tensor<'uint8'> {
     const size = samples[0]?.size ?? 0;
-    return uploadStacked(
-      samples.map(({ mask }) => mask as Uint8Array),
-      [size, size],
-    );
+    const masks = samples.map(({ mask }) => mask as Uint8Array);
+    return hc.tensor(masks, { shape: [samples.length, size, size] });
   }
 
   loss(logits: hc.Tensor, masks: hc.Tensor<'uint8'>): hc.Tensor {
