@@ -49,7 +49,7 @@ void matmul(CudaContext& context, const MatmulParams& given) {
   const int m = checkedInt(params.m, "rows");
   const int n = checkedInt(params.n, "columns");
   const DType dtype = arithmeticType(params.dtype, context.traits());
-  const bool fuses = suitsGemm(params.epilogue, n, dtype, params.out.dtype);
+  const bool fuses = a.operand().alongK && suitsGemm(params.epilogue, n, dtype, params.out.dtype);
   const Output out = Output::matrix(params.out, m, params.m * params.n, params.n, 1);
   runGemm(context, "matmul",
           {.dtype = dtype,

@@ -31,7 +31,7 @@ int64_t tilesOf(const Gemm& problem, const GemmPlan& plan) { return plan.tilesDo
 // each split, so past a few the kernel is quicker. Float32 results are weight gradients, for which nothing waits.
 bool addsOwnSplits(const Gemm& problem, const GemmPlan& plan) {
   constexpr int kMostSplits = 9;
-  return plan.isSplit() && plan.splits.count() <= kMostSplits && plan.tile.engine != Engine::Simt &&
+  return problem.a.alongK && plan.isSplit() && plan.splits.count() <= kMostSplits && plan.tile.engine != Engine::Simt &&
          plan.tile.columns == kFixupColumns && isHalf(problem.out.array.dtype) &&
          tilesOf(problem, plan) * kMostTeamsOfTile <= CudaContext::kArrivalCounters;
 }

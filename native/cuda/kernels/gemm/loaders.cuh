@@ -171,8 +171,9 @@ class WindowLoader {
 };
 
 // The six ways in which operands can lie, and their loaders.
-template <bool kWindows, bool kAAlongK, bool kBAlongK>
+template <bool kWindows, bool kAlongKOfA, bool kBAlongK>
 struct OperandForm {
+  static constexpr bool kAAlongK = kAlongKOfA;
   template <DType kDType, int kRows>
   using LoaderA = std::conditional_t<kWindows, WindowLoader<TileLayout<kDType, kRows, kAAlongK>>,
                                      MatrixLoader<TileLayout<kDType, kRows, kAAlongK>>>;

@@ -97,12 +97,13 @@ HC_DEVICE void accumulateWithMma(const TiledGemm& problem, const TileOrder::Tile
 }
 
 // The last `advance` has left the ring's memory free for staging.
-template <DType kDType, int kColumns, int kCount>
+template <DType kDType, int kColumns, class Form, int kCount>
 HC_DEVICE void finishMmaTile(const TiledGemm& problem, const TileOrder::Tile& tile, char* shared,
                              float (&sums)[kCount]) {
   using Warp = WarpTile<kColumns>;
   using TileSlab = Slab<kDType, kTileRows>;
-  if constexpr (kColumns == kFixupColumns) {
+  const bool hasEpilogue = kCanFinish<Form> && problem.hasEpilogue;
+  if constexpr (kCanFinish<Form> && kColumns == kFixupColumns) {
     static_assert(kGemmThreads == kFixupThreads);
     auto& verdict = *reinterpret_cast<bool*>(shared + TileSlab::kBytes);
     if (problem.fixup.partials != nullptr &&
@@ -129,10 +130,10 @@ HC_DEVICE void finishMmaTile(const TiledGemm& problem, const TileOrder::Tile& ti
     } else {
       slab.stage(top, fragment);
       __syncwarp();
-      if (!problem.hasEpilogue) slab.copyOut(problem, span, top, rowOf);
+      if (!hasEpilogue) slab.copyOut(problem, span, top, rowOf);
     }
   }
-  if (problem.hasEpilogue) return slab.copyOutThroughEpilogue(problem, span, Warp::firstRow(), Warp::kRows, rowOf);
+  if (hasEpilogue) return slab.copyOutThroughEpilogue(problem, span, Warp::firstRow(), Warp::kRows, rowOf);
 
   if (problem.moments.data == nullptr) return;
   __syncthreads();
@@ -152,11 +153,12 @@ __global__ void __launch_bounds__(kGemmThreads, WarpTile<kColumns>::kResidentBlo
     float sums[WarpTile<kColumns>::kFragments * 32] = {};
     const TileOrder::Tile tile = problem.tiles[blockIdx.x];
     static_assert(kGemmThreads == kTileRows);
-    if (const int row = tile.row * kTileRows + threadIdx.x; problem.hasEpilogue && row < problem.m)
+    if (const int row = tile.row * kTileRows + threadIdx.x; kCanFinish<Form> && problem.hasEpilogue && row < problem.m)
       prefetchOperands<kColumns>(problem, tile, row, 0, kSlabColumns);
     accumulateWithMma<kDType, kColumns, Form>(problem, tile, ringMemory, sums);
     // The shuffle makes the compiler work the tile out again, and not hold it in registers through the main loop.
-    finishMmaTile<kDType, kColumns>(problem, problem.tiles[__shfl_sync(kWholeWarp, blockIdx.x, 0)], ringMemory, sums);
+    finishMmaTile<kDType, kColumns, Form>(problem, problem.tiles[__shfl_sync(kWholeWarp, blockIdx.x, 0)], ringMemory,
+                                          sums);
   } else {
     __trap();
   }

@@ -44,7 +44,7 @@ inline bool suitsPacks(const ProductEpilogue& epilogue, int channels) {
          isAligned(epilogue.gradientScale, kVectorBytes);
 }
 
-// The same for the matrix kernels. Those of the tensor cores have no epilogue for Float32.
+// The same for the matrix kernels. Those of the tensor cores have no epilogue for Float32. See also kCanFinish.
 inline bool suitsGemm(const ProductEpilogue& epilogue, int columns, DType operands, DType out) {
   return suitsPacks(epilogue, columns) && (operands == DType::Float32 || isHalf(out));
 }
@@ -193,6 +193,11 @@ struct SplitFixup {
   float* partials;
   uint32_t* arrivals;
 };
+
+// Only these builds of a matrix kernel can apply an epilogue or add their own splits. The others are mostly for weight
+// gradients, which need neither, and leaving the code out of them keeps the module small.
+template <class Form>
+constexpr bool kCanFinish = Form::kAAlongK;
 
 // What every matrix kernel is launched with.
 struct TiledGemm : Gemm {

@@ -80,8 +80,14 @@ HC_DEVICE void writeThroughEpilogue(const TiledGemm& problem, const TileOrder::T
   }
 }
 
+#if __CUDA_ARCH__ >= 800
+constexpr int kResidentBlocks = 3;
+#else
+constexpr int kResidentBlocks = 2;  // The next tile waits in registers.
+#endif
+
 template <class Form>
-__global__ void __launch_bounds__(kGemmThreads, 2) gemmSimt(const __grid_constant__ TiledGemm problem) {
+__global__ void __launch_bounds__(kGemmThreads, kResidentBlocks) gemmSimt(const __grid_constant__ TiledGemm problem) {
   using Ring = Pipeline<DType::Float32, kColumns, Form>;
   static_assert(Ring::stagesOn(75) * Ring::kStageBytes >= kStagedRows * kStagedPitch * sizeof(float));
   extern __shared__ __align__(128) char ringMemory[];
@@ -112,17 +118,19 @@ __global__ void __launch_bounds__(kGemmThreads, 2) gemmSimt(const __grid_constan
   }
 
   auto* staged = reinterpret_cast<float*>(ringMemory);
-#pragma unroll
+#pragma unroll 1
   for (int half = 0; half < 2; ++half) {
     if (half > 0) __syncthreads();
 #pragma unroll
     for (int cell = 0; cell < kOwned / 2 * kOwned; ++cell) {
-      staged[a.positionOf(down, cell / kOwned) * kStagedPitch + b.positionOf(across, cell % kOwned)] =
-          sums[half * kOwned / 2 + cell / kOwned][cell % kOwned];
+      float& sum = sums[cell / kOwned][cell % kOwned];
+      staged[a.positionOf(down, cell / kOwned) * kStagedPitch + b.positionOf(across, cell % kOwned)] = sum;
+      // The second half moves up, which lets one rolled loop serve both.
+      sum = sums[kOwned / 2 + cell / kOwned][cell % kOwned];
     }
     __syncthreads();
     const int firstRow = tile.row * kTileRows + half * kStagedRows;
-    if (problem.hasEpilogue) {
+    if (kCanFinish<Form> && problem.hasEpilogue) {
       writeThroughEpilogue(problem, tile, firstRow, staged);
     } else {
       writeStagedRows(problem, tile, firstRow, staged);

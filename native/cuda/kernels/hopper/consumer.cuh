@@ -26,7 +26,7 @@ class HopperConsumer {
       const int steps = problem_.splits.stepsOf(tile.split);
       const uint32_t ordinal = tilesSeen_++;
       if (Form::kPingPong && ordinal % kConsumers != number_) return cursor_.skip(steps);
-      if (problem_.hasEpilogue) prefetch(tile);
+      if (hasEpilogue()) prefetch(tile);
       if constexpr (Form::kPingPong) awaitTurn(ordinal);
       accumulate(steps, sums);
       if (!holdsWholeSums(tile, sums)) return;
@@ -42,6 +42,7 @@ class HopperConsumer {
  private:
   HC_DEVICE static bool leadsWarpgroup() { return threadIdx.x % ptx::kWarpgroupThreads == 0; }
   HC_DEVICE int firstPatch() const { return Form::kPingPong ? 0 : number_; }
+  HC_DEVICE bool hasEpilogue() const { return kCanFinish<Form> && problem_.hasEpilogue; }
   HC_DEVICE void synchronise() const { ptx::syncThreadsAt<ptx::kWarpgroupThreads>(1 + number_); }
 
   // Without the wait, this consumer could reach a stage a whole lap early, where the parity of the lap before last
@@ -111,7 +112,7 @@ class HopperConsumer {
 
   // False if another split of the tile will finish it.
   HC_DEVICE bool holdsWholeSums(const TileOrder::Tile& tile, Sums& sums) const {
-    if constexpr (Form::kColumns == kFixupColumns) {
+    if constexpr (kCanFinish<Form> && Form::kColumns == kFixupColumns) {
       static_assert(ptx::kWarpgroupThreads == kFixupThreads);
       if (problem_.fixup.partials == nullptr) return true;
       return tiles_.patchOf(tile, firstPatch()) < gemm_.patches.rows.count &&
@@ -160,7 +161,7 @@ class HopperConsumer {
       ptx::fenceAsyncProxy();
       if (leadsWarpgroup()) ptx::waitForStoreSources();
       synchronise();
-      if (problem_.hasEpilogue) {
+      if (hasEpilogue()) {
         slab.copyOutThroughEpilogue(problem_, span, top, kFragmentRows, rowOf);
       } else if (!gemm_.storesByTma) {
         slab.copyOut(problem_, span, top, rowOf);

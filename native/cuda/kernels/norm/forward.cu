@@ -139,9 +139,10 @@ void normMoments(CudaContext& context, const NormMomentsParams& params) {
   context.host().noteKernel("norm.moments");
   const RowTiling tiling(context.traits(), params.rows, params.channels);
   const PartTree tree(context, tiling);
-  const Scratch tables(context.host(), tiling.vectors.blocksAcross.divisor() *
-                                           PartialMoments::bytesFor(tree.slots(), tiling.blockChannels()));
-  const int64_t bytes = params.rows * params.channels * sizeOf(params.x.dtype) + tables.roundTripBytes();
+  const int columns = tiling.vectors.blocksAcross.divisor();
+  const Scratch tables(context.host(), columns * PartialMoments::bytesFor(tree.slots(), tiling.blockChannels()));
+  const int64_t bytes = params.rows * params.channels * sizeOf(params.x.dtype) +
+                        columns * PartialMoments::roundTripBytes(tree.slots(), tiling.blockChannels());
   withVectors(params.channels, {params.x}, [&](auto vectors) {
     context.launch({"norm.moments", bytes}, measureRows<typename decltype(vectors)::type>, tiling.grid(), params.x,
                    tiling, tree, tables.as<float>(), params.moments);

@@ -50,10 +50,10 @@ void mergeMoments(CudaContext& context, const PartialMoments& partials, float* m
   const int groups = checkedInt(ceilDiv(partials.parts, kGroupParts), "groups of moments");
   const int64_t tables = groups > 1 ? sectors.divisor() : 0;
   const Scratch groupTables(context.host(), tables * PartialMoments::bytesFor(groups, kChannels));
-  const auto bytes = static_cast<int64_t>(PartialMoments::bytesFor(partials.parts, partials.channels));
-  context.launch({"norm.mergeMoments", 2 * bytes + groupTables.roundTripBytes()}, mergeMomentParts,
-                 {int64_t{groups} * sectors.divisor()}, partials, sectors, groups, groupTables.as<float>(),
-                 context.arrivalCounters(tables), moments);
+  const int64_t bytes = PartialMoments::roundTripBytes(partials.parts, partials.channels) +
+                        tables * PartialMoments::roundTripBytes(groups, kChannels);
+  context.launch({"norm.mergeMoments", bytes}, mergeMomentParts, {int64_t{groups} * sectors.divisor()}, partials,
+                 sectors, groups, groupTables.as<float>(), context.arrivalCounters(tables), moments);
 }
 
 }  // namespace halfcore::cuda

@@ -11,6 +11,10 @@ struct PartialMoments {
   int64_t parts, channels;
 
   static size_t bytesFor(int64_t parts, int64_t channels) { return parts * 3 * channels * sizeof(float); }
+  // What writing every part and reading it again moves.
+  static int64_t roundTripBytes(int64_t parts, int64_t channels) {
+    return 2 * parts * (1 + 2 * channels) * int64_t{sizeof(float)};
+  }
   // One of several that lie end to end.
   HC_INLINE static PartialMoments tableAt(float* tables, int64_t index, int64_t parts, int64_t channels) {
     return {tables + index * parts * 3 * channels, parts, channels};
