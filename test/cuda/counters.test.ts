@@ -53,6 +53,32 @@ describe.each([
 });
 
 describe.each([
+  { profile: 'sm_80', tile: 'mma.128x64' },
+  { profile: 'sm_90', tile: 'wgmma.128x64' },
+])('a product on $tile that has an epilogue, or adds its own splits,', ({ profile, tile }) => {
+  let sections: ReturnType<typeof simulate>;
+  beforeAll(() => {
+    sections = simulate('epilogue-traffic.js', { profile }, [tile]);
+    expect(sections.map(({ launches }) => launches.length)).toEqual([1, 1, 1]);
+  });
+
+  test('uses whole sectors, and has no bank conflicts', () => {
+    for (const { name, launches } of sections) {
+      expectFullSectors(name, launches);
+      expect(total(launches, 'loadConflicts', 'storeConflicts'), name).toBe(0);
+    }
+  });
+
+  test('moves the further bytes that its profile says', () => {
+    const [plain, ...others] = sections;
+    for (const { name, launches, facts } of others) {
+      const reported = facts.bytes[0] - plain.facts.bytes[0];
+      expect((bytesOf(launches) - bytesOf(plain.launches)) / reported, name).toBeCloseTo(1, 2);
+    }
+  });
+});
+
+describe.each([
   { profile: 'sm_75', multiprocessors: 40 },
   { profile: 'sm_90', multiprocessors: 132 },
 ])('norm kernels on $profile with $multiprocessors multiprocessors', (card) => {

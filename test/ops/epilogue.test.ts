@@ -4,8 +4,9 @@ import { describe, expect, test } from 'vitest';
 import { noEpilogue } from '../../dist/launch/families.js';
 import { launch } from '../../dist/launch/launch.js';
 import { plansFor, traceKernels, withPlan } from '../../dist/native/diagnostics.js';
-import { FLOATS, onCuda } from '../support/device.ts';
-import { expectSameBits } from '../support/expect.ts';
+import { roundoff } from '../reference/rounding.ts';
+import { FLOATS, onCuda, quick } from '../support/device.ts';
+import { expectSameBits, expectValues, relativeSlack } from '../support/expect.ts';
 import type { AnyTensor } from '../support/tensors.ts';
 
 const activationOf = (kind: string) => ({ kind, slope: 0.125 });
@@ -38,6 +39,34 @@ function normForward(
   launch('normForward', scalars, { mean, invStd, scale, ...operands });
   return { mean, invStd, scale };
 }
+
+test('a norm merges more given parts than one block of a GPU takes, some of them empty', () => {
+  const [parts, channels] = [1100, 11];
+  // Part p is p % 3 rows, each of which holds p plus the channel.
+  const values = Array.from({ length: parts }, (_, part) => Array(part % 3).fill(part)).flat();
+  const lineOf = (valueAt: (channel: number) => number) => Array.from({ length: channels }, (_, at) => valueAt(at));
+  const moments = hc.tensor(
+    Array.from({ length: parts }, (_, part) => [lineOf(() => part % 3), lineOf((at) => part + at), lineOf(() => 0)]),
+  );
+  const [mean, invStd] = [hc.ones([channels]), hc.ones([channels])];
+  const scalars = { rows: values.length, channels, parts, momentum: 0, eps: 0, activation: none, roundsSteps: false };
+  launch('normForward', { statistics: 'given', ...scalars }, { moments, mean, invStd });
+
+  const average = (terms: number[]) => terms.reduce((sum, term) => sum + term) / terms.length;
+  const centre = average(values);
+  const variance = average(values.map((value) => (value - centre) ** 2));
+  const slack = relativeSlack(4 * Math.log2(parts) * roundoff('float32'));
+  expectValues(
+    mean,
+    lineOf((at) => centre + at),
+    slack,
+  );
+  expectValues(
+    invStd,
+    lineOf(() => variance ** -0.5),
+    slack,
+  );
+});
 
 describe.each(FLOATS)('a %s norm', (dtype) => {
   const shape = [75, 43];
@@ -121,9 +150,10 @@ interface Product {
   run(epilogue: object, operands: object): void;
 }
 
-function matmul(batch: number, m: number, n: number, k: number, hasBias = true) {
+function matmul(batch: number, m: number, n: number, k: number, { hasBias = true, transposed = false } = {}) {
   return (dtype: string): Product => {
-    const [a, b] = [hc.randn([batch, m, k], { dtype }), hc.randn([batch, k, n], { dtype })];
+    const a = transposed ? hc.randn([batch, k, m], { dtype }).transpose(1, 2) : hc.randn([batch, m, k], { dtype });
+    const b = hc.randn([batch, k, n], { dtype });
     const bias = hasBias ? hc.randn([n]) : undefined;
     return {
       shape: [batch * m, n],
@@ -165,7 +195,8 @@ const PRODUCTS = {
   'a matmul': matmul(1, 45, 88, 40),
   'a batched matmul with an odd width': matmul(3, 13, 37, 9),
   'a matmul with a long sum': matmul(1, 7, 24, 6000),
-  'a matmul of one column': matmul(2, 37, 1, 20, false),
+  'a matmul of one column': matmul(2, 37, 1, 20, { hasBias: false }),
+  'a matmul of a transposed matrix': matmul(1, 48, 24, 40, { transposed: true }),
   'a convolution with its own activation': conv('forward', 8, 24, { activation: 'relu' }),
   'a convolution of an infinity': conv('forward', 16, 16, { side: 16, hasInfinity: true }),
   ...Object.fromEntries(
@@ -190,8 +221,9 @@ const EPILOGUES = [
   { rounds: true, residual: true, activation: 'none', gate: true },
   { rounds: true, activation: 'silu' },
 ];
+const EVERY_STAGE = [{ norm: true, residual: true, mask: true, activation: 'silu', gate: true }];
 
-function expectSameAsLaunches({ shape, run }: Product, dtype: string, epilogues = EPILOGUES): void {
+function expectSameAsLaunches({ shape, run }: Product, dtype: string, epilogues: typeof EPILOGUES): void {
   const product = hc.ones(shape, { dtype });
   run(noEpilogue, { out: product });
   for (const stages of epilogues) {
@@ -239,15 +271,13 @@ function expectSameAsFrozenBackward({ shape, run }: Product, dtype: string): voi
 describe('an epilogue has the bits of the launches after', () => {
   test.each(Object.entries(PRODUCTS))('%s', (_, productOf) => {
     hc.manualSeed(0);
-    for (const dtype of FLOATS) expectSameAsLaunches(productOf(dtype), dtype);
-    expectSameAsLaunches(productOf('float16'), 'float32');
+    for (const dtype of FLOATS) expectSameAsLaunches(productOf(dtype), dtype, quick ? EVERY_STAGE : EPILOGUES);
+    expectSameAsLaunches(productOf('float16'), 'float32', quick ? EVERY_STAGE : EPILOGUES);
     for (const dtype of ['float16', 'float32']) expectSameAsFrozenBackward(productOf(dtype), dtype);
   });
 });
 
 describe.runIf(onCuda)('on a GPU', () => {
-  const EVERY_STAGE = [{ norm: true, residual: true, mask: true, activation: 'silu', gate: true }];
-
   // On the smallest card each block takes several tiles. A tail needs one with workers to spare.
   test.each(['float16', 'float32'])('every %s plan applies an epilogue in its own kernels', (dtype) => {
     hc.manualSeed(0);
@@ -267,7 +297,7 @@ describe.runIf(onCuda)('on a GPU', () => {
     }
   });
 
-  test('only channels that are not whole vectors take a kernel for the epilogue', () => {
+  test('only channels that are not whole vectors, and transposed rows, take a kernel for the epilogue', () => {
     const takesKernel = (productOf: (dtype: string) => Product) => {
       const { shape, run } = productOf('float16');
       const [out, residual] = [0, 1].map(() => hc.ones(shape, { dtype: 'float16' }));
@@ -276,6 +306,7 @@ describe.runIf(onCuda)('on a GPU', () => {
     expect(Object.keys(PRODUCTS).filter((name) => takesKernel(PRODUCTS[name]))).toEqual([
       'a batched matmul with an odd width',
       'a matmul of one column',
+      'a matmul of a transposed matrix',
       ...['forward', 'data'].flatMap((pass) => [`a ${pass} pass of narrow groups`, `a strided depthwise ${pass} pass`]),
     ]);
   });
