@@ -58,6 +58,10 @@ describe.each(['float16', 'bfloat16'] as const)('over the whole range of %s', (r
     const slack = (y: number, i: number) => FORMULAS[op](y, inputs.data[i]);
     hc.scope(() => expectArray(apply(op, toTensor(inputs, 'float32')), reference[op](inputs), slack));
   });
+
+  test.each([1.5, 0.5, 3, -2.25, 40.5])('the power %d is accurate in float32', (exponent) => {
+    hc.scope(() => expectArray(toTensor(x, 'float32').pow(exponent), reference.pow(x, vector([exponent])), relative));
+  });
 });
 
 describe.each(FLOATS)('special values in %s', (dtype) => {

@@ -36,6 +36,7 @@ HC_INLINE Floats multiplyAdd(Floats a, Floats b, Floats c) { return _mm512_fmadd
 HC_INLINE Floats larger(Floats a, Floats b) { return _mm512_max_ps(a, b); }
 HC_INLINE Floats smaller(Floats a, Floats b) { return _mm512_min_ps(a, b); }
 HC_INLINE Floats squareRoot(Floats x) { return _mm512_sqrt_ps(x); }
+HC_INLINE Floats scaleByPowerOfTwo(Floats x, Floats exponent) { return _mm512_scalef_ps(x, exponent); }
 HC_INLINE Floats roundToEven(Floats x) { return _mm512_roundscale_ps(x, _MM_FROUND_TO_NEAREST_INT); }
 
 struct Whole {};

@@ -23,6 +23,7 @@ HC_INLINE Vec powerOfTwo(Ints exponent) { return fromWords(Words(exponent + 127)
 
 // e^x = 2^exponent * (1 + excess)
 struct Exponential {
+  Vec whole;  // The exponent, as a float.
   Ints exponent;
   Vec excess;
 };
@@ -33,14 +34,18 @@ HC_INLINE Exponential splitExponential(Vec x) {
   const Vec whole = shifted - rounder;
   const Vec r = fma(whole, -kLog2Low, fma(whole, -kLog2High, x));
   const Vec series = polynomial(r, 1.0f / 5040, 1.0f / 720, 1.0f / 120, 1.0f / 24, 1.0f / 6, 0.5f);
-  return {Ints(wordsOf(shifted) - wordsOf(rounder)), fma(r * r, series, r)};
+  return {whole, Ints(wordsOf(shifted) - wordsOf(rounder)), fma(r * r, series, r)};
 }
 
 HC_INLINE Vec exp(Vec x) {
   const Exponential split = splitExponential(min(89.0f, max(-104.0f, x)));
+#ifdef HC_AVX512
+  return scaleByPowerOfTwo((split.excess + 1.0f).lanes, split.whole.lanes);
+#else
   // Two factors reach both the subnormals and infinity.
   const Ints half = split.exponent >> 1;
   return (split.excess + 1.0f) * powerOfTwo(half) * powerOfTwo(split.exponent - half);
+#endif
 }
 
 HC_INLINE Vec tanh(Vec x) {
@@ -99,11 +104,42 @@ HC_INLINE Vec atan(Vec x) {
 }
 HC_INLINE Vec fmod(Vec x, Vec y) { return byLane(x, y, fmodf); }
 
+// 2^(y log2 x), for a normal x above 0 and a finite y. Doubles leave nothing but the last rounding, so that a power
+// which a float can hold, such as 10^3, is exact.
+HC_INLINE Vec powerOfPositive(Vec x, Vec y) {
+  using Doubles = double __attribute__((vector_size(2 * sizeof(Floats))));
+  using Longs = uint64_t __attribute__((vector_size(2 * sizeof(Floats))));
+  const Ints shift = Ints(wordsOf(x) - 0x3f3504f3) >> 23;  // As in log.
+  const Doubles mantissa = __builtin_convertvector(Floats(wordsOf(x) - (Words(shift) << 23)), Doubles);
+  const Doubles s = (mantissa - 1.0) / (mantissa + 1.0);
+  const Doubles z = s * s;
+  const Doubles z2 = z * z;
+  const Doubles atanhOverS =
+      (1.0 + z * (1.0 / 3)) + z2 * ((1.0 / 5 + z * (1.0 / 7)) + z2 * ((1.0 / 9 + z * (1.0 / 11)) + z2 * (1.0 / 13)));
+  const Doubles exponent = __builtin_convertvector(y.lanes, Doubles) *
+                           (__builtin_convertvector(toFloats(shift).lanes, Doubles) + s * (2 / M_LN2) * atanhOverS);
+
+  const Doubles shifted = exponent + 0x1.8p52;  // Leaves the nearest whole number in the low bits.
+  const Doubles r = (exponent - (shifted - 0x1.8p52)) * M_LN2;
+  const Doubles r2 = r * r;
+  const Doubles high = (1.0 / 24 + r * (1.0 / 120)) + r2 * ((1.0 / 720 + r * (1.0 / 5040)) + r2 * (1.0 / 40320));
+  const Doubles series = (1.0 + r) + r2 * ((0.5 + r * (1.0 / 6)) + r2 * high);
+  const Vec power = __builtin_convertvector(Doubles(Longs(series) + (Longs(shifted) << 52)), Floats);
+  const Vec rough = __builtin_convertvector(exponent, Floats);
+  return select(abs(rough) < 200.0f, power, select(rough > 0.0f, Vec(kInfinity), Vec(0.0f)));
+}
+
+// A lane's result never depends on which way its neighbours go.
 HC_INLINE Vec pow(Vec x, Vec y) {
-  // The C library may round a square otherwise, and a lane's result must not depend on its neighbours.
   const Mask isSimple = y == 2.0f || y == 1.0f;
   const Vec simple = select(y == 2.0f, x * x, x);
-  return bitsOf(!isSimple) == 0 ? simple : select(isSimple, simple, byLane(x, y, powf));
+  if (bitsOf(!isSimple) == 0) return simple;
+  // EfficientDet's focal loss spends much of a training step on this one.
+  const Mask isThreeHalves = y == 1.5f && x >= 0.0f;
+  if (bitsOf(!isThreeHalves) == 0) return x * sqrt(x);
+  const Mask isUsual = isSimple || isThreeHalves || (x >= 0x1p-126f && x < kInfinity && math::isFinite(y));
+  const Vec usual = select(isSimple, simple, select(isThreeHalves, x * sqrt(x), powerOfPositive(x, y)));
+  return bitsOf(!isUsual) == 0 ? usual : select(isUsual, usual, byLane(x, y, powf));
 }
 
 }  // namespace halfcore::HC_ISA

@@ -103,6 +103,9 @@ inline __m512i _mm512_set1_epi32(int x) {
 inline __m512 _mm512_fmadd_ps(__m512 a, __m512 b, __m512 c) {
   return floats([=](int i) { return __builtin_fmaf(a[i], b[i], c[i]); });
 }
+inline __m512 _mm512_scalef_ps(__m512 a, __m512 b) {
+  return floats([&](int i) { return b[i] != b[i] ? a[i] + b[i] : __builtin_ldexpf(a[i], __builtin_floorf(b[i])); });
+}
 inline __m512 _mm512_max_ps(__m512 a, __m512 b) {
   return floats([&](int i) { return a[i] > b[i] ? a[i] : b[i]; });
 }

@@ -11,7 +11,7 @@ Form formOf(const NormBackwardParams& params) {
   if (!params.training || !isUsual(params.gradX) || params.residual.data != nullptr) return Form::Any;
   if (params.mask != nullptr) return isRelu && isUsual(params.gradResidual) ? Form::ReluOfSum : Form::Any;
   if (params.gradResidual.data != nullptr) return Form::Any;
-  return isRelu ? Form::Relu : (params.activation.kind == Activation::Kind::None ? Form::Plain : Form::Any);
+  return formOfActivation(params.activation);
 }
 
 // One row of a block. It holds copies, so that the compiler knows that no store changes them.

@@ -41,13 +41,14 @@ struct Normaliser {
 };
 
 // The usual forms of a pass have loops of their own, free of the branches that serve all the others.
-enum class Form { Plain, Relu, ReluOfSum, Any };
+enum class Form { Plain, Relu, Silu, ReluOfSum, Any };
 
 template <class Body>
 HC_INLINE void withForm(Form form, DType dtype, const Body& body) {
   withFloatType(dtype, [&](auto known) HC_LAMBDA {
     if (form == Form::Plain) return body.template operator()<known, Form::Plain>();
     if (form == Form::Relu) return body.template operator()<known, Form::Relu>();
+    if (form == Form::Silu) return body.template operator()<known, Form::Silu>();
     if (form == Form::ReluOfSum) return body.template operator()<known, Form::ReluOfSum>();
     body.template operator()<known, Form::Any>();
   });
@@ -55,8 +56,15 @@ HC_INLINE void withForm(Form form, DType dtype, const Body& body) {
 
 template <Form kForm>
 HC_INLINE Activation activationOf(Activation given) {
-  return kForm == Form::Any ? given
-                            : Activation{kForm == Form::Plain ? Activation::Kind::None : Activation::Kind::Relu};
+  using Kind = Activation::Kind;
+  if (kForm == Form::Any) return given;
+  return {kForm == Form::Plain ? Kind::None : (kForm == Form::Silu ? Kind::Silu : Kind::Relu)};
+}
+
+// Of a pass with neither a residual nor a mask.
+HC_INLINE Form formOfActivation(Activation activation) {
+  constexpr Form kByKind[] = {Form::Plain, Form::Relu, Form::Any, Form::Silu};
+  return kByKind[static_cast<int>(activation.kind)];
 }
 
 // Whether an operand that only a sum has is there.

@@ -27,7 +27,7 @@ Form formOf(const NormForwardParams& params) {
   if (params.residual.data != nullptr)
     return isRelu && params.residual.dtype == params.x.dtype ? Form::ReluOfSum : Form::Any;
   if (params.mask != nullptr) return Form::Any;
-  return isRelu ? Form::Relu : (params.activation.kind == Activation::Kind::None ? Form::Plain : Form::Any);
+  return formOfActivation(params.activation);
 }
 
 // `params` is a copy, so that the compiler knows that no store changes it.
