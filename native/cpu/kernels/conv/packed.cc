@@ -140,7 +140,7 @@ void convolveRun(const SweepPlan& plan, const PointRun& run, int64_t group, int6
                      isLast,
                      memory + patch.words(),
                      output.fromColumn(group * weights.columns + column),
-                     {next, words * kWordBytes}});
+                     {{next, words * kWordBytes}}});
       panel += words;
     }
   }

@@ -1,5 +1,6 @@
 #include "cpu/kernels/gemm/epilogue.h"
 
+#include "cpu/kernels/gemm/tile.h"
 #include "cpu/simd/bit_masks.h"
 #include "cpu/simd/functions.h"
 #include "math/activation.h"
@@ -8,8 +9,8 @@
 namespace halfcore::HC_ISA {
 namespace {
 
-// So many vectors share the branches on the stages.
-constexpr int kVectors = 4;
+// So many vectors share the branches on the stages. A product's blocks are often no wider.
+constexpr int kVectors = kTileVectors;
 
 // kCount vectors from element `index` of the result, after which its row of the block has `remaining` channels.
 template <DType kDType, int kCount, class Lanes>

@@ -27,18 +27,26 @@ class Epilogue {
   // For a product whose tasks cannot do it as they go.
   void applyToAll(const CpuContext& context, int64_t rows) const;
 
+  // The memory of the residual and of the gate that goes with a place in the result. Either may be null.
+  HC_INLINE const char* residualAt(const void* place) const { return like(stages_.residual, place); }
+  HC_INLINE const char* gateAt(const void* place) const { return like(stages_.gate, place); }
+
   // Fetches the operands that go with some bytes of the result.
-  HC_INLINE void prefetchFor(const char* start, int64_t bytes) const {
-    const int64_t place = start - static_cast<const char*>(result_.data);
-    const void* const operands[] = {stages_.residual, stages_.gate};
-    for (const void* operand : operands) {
+  HC_INLINE void prefetchFor(const void* start, int64_t bytes) const {
+    const char* const operands[] = {residualAt(start), gateAt(start)};
+    for (const char* operand : operands) {
       for (int64_t offset = 0; operand != nullptr && offset < bytes; offset += kCacheLine) {
-        __builtin_prefetch(static_cast<const char*>(operand) + place + offset);
+        __builtin_prefetch(operand + offset);
       }
     }
   }
 
  private:
+  HC_INLINE const char* like(const void* operand, const void* place) const {
+    const int64_t offset = static_cast<const char*>(place) - static_cast<const char*>(result_.data);
+    return operand != nullptr ? static_cast<const char*>(operand) + offset : nullptr;
+  }
+
   const ProductEpilogue& stages_;
   Array result_;
   int64_t channels_;

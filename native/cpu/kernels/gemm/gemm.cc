@@ -39,6 +39,9 @@ void prepack(const CpuContext& context, const MatmulParams& params, Encoding enc
   });
 }
 
+// More would push the block in hand out of the second-level cache.
+constexpr int64_t kMostStreamedBytes = 256 << 10;
+
 struct Task {
   int64_t batch, split, rowBlock;
   int64_t firstRow, rows, firstColumn, columns, firstStep, endStep;
@@ -113,16 +116,65 @@ class Multiplication {
       const Panels right = prepacked_.data != nullptr ? prepacked_.from(step, task.firstColumn)
                                                       : packRight(task, term, terms, scratch + leftWords_);
       const bool isLast = step + steps == task.endStep;
-      for (int64_t column = 0; column < task.columns; column += kPanelWidth) {
-        multiplyPanel({encoding_.pairs, left, right.at(0, column), right.pitch,
-                       least(kPanelWidth, task.columns - column), step == task.firstStep, isLast,
-                       totals + column * task.rows, output.fromColumn(column), upcomingAfter(task, step, column)});
+      const Streams streams = streamsAfter(task, output, term + terms, terms);
+      const int64_t panels = divideUp(task.columns, kPanelWidth);
+      for (int64_t panel = 0; panel < panels; ++panel) {
+        const int64_t column = panel * kPanelWidth;
+        PanelProduct product{encoding_.pairs,
+                             left,
+                             right.at(0, column),
+                             right.pitch,
+                             least(kPanelWidth, task.columns - column),
+                             step == task.firstStep,
+                             isLast,
+                             totals + column * task.rows,
+                             output.fromColumn(column),
+                             {}};
+        if (streams.count == 0) product.upcoming[0] = upcomingAfter(task, step, column);
+        for (int index = 0; index < streams.count; ++index) {
+          const int64_t share = streams[index].bytes / panels;
+          product.upcoming[index] = {static_cast<const char*>(streams[index].data) + panel * share, share};
+        }
+        multiplyPanel(product);
       }
     }
   }
 
  private:
   enum class Left { InPlace, Copied, Transposed };
+
+  using Streams = FixedList<Upcoming, kMostUpcoming>;
+
+  // A product with two short sides would wait for memory, so each block fetches the next one along the long side.
+  Streams streamsAfter(const Task& task, const Output& output, int64_t nextTerm, int64_t terms) const {
+    Streams streams;
+    int64_t allBytes = 0;
+    const auto add = [&](const void* data, int64_t bytes) HC_LAMBDA {
+      if (data == nullptr) return;
+      streams[streams.count++] = {data, bytes};
+      allBytes += bytes;
+    };
+    const Matrix &a = params_.a, &b = params_.b;
+    const DType dtype = params_.dtype;
+    if (left_ == Left::Transposed) {
+      if (task.rows == a.columnStride)
+        add(elementOf(a, dtype, task.batch, 0, nextTerm), terms * task.rows * sizeOf(dtype));
+      if (prepacked_.data == nullptr && problem_.packer.pack == nullptr && task.columns == b.rowStride) {
+        add(elementOf(b, dtype, task.batch, nextTerm, 0), terms * task.columns * sizeOf(dtype));
+      }
+    } else if (terms == a.rowStride && task.columns == params_.n && task.firstRow + task.rows < params_.m) {
+      add(elementOf(a, dtype, task.batch, task.firstRow + task.rows, 0), task.rows * terms * sizeOf(dtype));
+      const void* results = advance(output.array, task.rows * task.columns).data;
+      const int64_t bytes = task.rows * task.columns * sizeOf(output.array.dtype);
+      add(results, bytes);
+      if (output.epilogue != nullptr) {
+        add(output.epilogue->residualAt(results), bytes);
+        add(output.epilogue->gateAt(results), bytes);
+      }
+    }
+    if (allBytes > kMostStreamedBytes) streams.count = 0;
+    return streams;
+  }
 
   int64_t leftOffsetOf(int64_t row) const {
     if (left_ == Left::InPlace) return row * params_.a.rowStride * sizeOf(params_.dtype);

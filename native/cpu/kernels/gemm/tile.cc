@@ -6,9 +6,33 @@
 namespace halfcore::HC_ISA {
 namespace {
 
-struct Prefetcher {
+// Goes through a product's upcoming memory at the pace that ends with its last step. Each tile keeps to one range.
+class Prefetcher {
+ public:
   const char* next;
   int64_t step;
+
+  HC_INLINE Prefetcher(const PanelProduct& product, int64_t allSteps)
+      : next(reinterpret_cast<const char*>(product.panel)),
+        end_(next),
+        waiting_(product.upcoming),
+        last_(waiting_ + kMostUpcoming) {
+    int64_t bytes = 0;
+    for (const Upcoming& range : product.upcoming) bytes += range.bytes;
+    step = least(kCacheLine, divideUp(bytes, allSteps));
+  }
+
+  HC_INLINE void startTile() {
+    for (; next >= end_ && waiting_ < last_; ++waiting_) {
+      if (waiting_->bytes == 0) continue;
+      next = static_cast<const char*>(waiting_->data);
+      end_ = next + waiting_->bytes;
+    }
+  }
+
+ private:
+  const char* end_;
+  const Upcoming *waiting_, *last_;
 };
 
 template <int kRows, int kVectors>
@@ -154,13 +178,13 @@ void multiplyPanel(const PanelProduct& product) {
   const LeftBlock& left = product.left;
   const Output& output = product.output;
   const int64_t allSteps = most(1, divideUp(left.rows, kTileRows) * left.segments * left.steps);
-  Prefetcher ahead{static_cast<const char*>(product.upcoming.bytes > 0 ? product.upcoming.data : product.panel),
-                   least(kCacheLine, divideUp(product.upcoming.bytes, allSteps))};
+  Prefetcher ahead(product, allSteps);
   for (int64_t row = 0; row < left.rows;) {
     // A tile of one or two rows has too few sums to keep the multipliers busy, so the last two tiles share the rest.
     const int64_t rest = left.rows - row;
     const int rows = static_cast<int>(rest > kTileRows && rest <= kTileRows + 2 ? 4 : least(rest, kTileRows));
     if (product.isLast) prefetchOutput(product, row, rows);
+    ahead.startTile();
     kernels[rows - 1](product, row, ahead);
     if (product.isLast && output.epilogue != nullptr) {
       output.epilogue->apply({output.array.data, output.rowOffsets + row, rows, output.firstChannel, product.columns});

@@ -54,6 +54,9 @@ struct Upcoming {
   int64_t bytes;
 };
 
+// The left operand's, the result's, and two of the epilogue's.
+constexpr int kMostUpcoming = 4;
+
 // One block of a blocked sum: each starts from zero, and is then added to the total of the earlier ones.
 struct PanelProduct {
   bool pairs;
@@ -61,9 +64,9 @@ struct PanelProduct {
   const float* panel;
   int64_t pitch, columns;
   bool isFirst, isLast;
-  float* totals;  // [rows, kPanelWidth], unless the block is both first and last.
-  Output output;  // Written by the last.
-  Upcoming upcoming;
+  float* totals;                     // [rows, kPanelWidth], unless the block is both first and last.
+  Output output;                     // Written by the last.
+  Upcoming upcoming[kMostUpcoming];  // Any may be empty.
 };
 
 void multiplyPanel(const PanelProduct& product);
@@ -71,7 +74,7 @@ void multiplyPanel(const PanelProduct& product);
 // A block of float32 words whose sums stay in `totals`.
 HC_INLINE void addPanelProduct(const LeftBlock& left, const float* panel, int64_t pitch, int64_t columns, bool isFirst,
                                float* totals, Upcoming upcoming) {
-  multiplyPanel({false, left, panel, pitch, columns, isFirst, false, totals, {}, upcoming});
+  multiplyPanel({false, left, panel, pitch, columns, isFirst, false, totals, {}, {upcoming}});
 }
 
 }  // namespace halfcore::HC_ISA
