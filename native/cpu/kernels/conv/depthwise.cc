@@ -4,38 +4,39 @@
 namespace halfcore::HC_ISA {
 namespace {
 
-constexpr int64_t kCachedBytes = 8 << 20;
+constexpr int64_t kCachedBytes = 2 << 20;
 constexpr int64_t kStripsInPartialSum = 1024;
 constexpr int64_t kColumnsInPartialSum = kStripsInPartialSum * kStripPoints;
 
+// On whole rows of the target, so that its operands are read in the order of memory.
 void applyEpilogue(const DepthwiseJob& job, const Strip& strip) {
-  int64_t starts[kStripRows * kStripPoints];
-  int64_t count = 0;
+  constexpr int64_t kPixelsAtOnce = 32;
+  const SweepAxis& width = job.sweep.width;
+  int64_t starts[kPixelsAtOnce];
   for (int64_t row = strip.row; row < strip.row + strip.rows; ++row) {
-    for (int64_t column = strip.column; column < strip.column + strip.points; ++column) {
-      starts[count++] = job.sweep.targetPixel(strip.image, row, column) * job.channels;
+    const int64_t first = job.sweep.targetPixel(strip.image, row, 0) - width.firstPixel;
+    for (int64_t done = 0; done < width.target; done += kPixelsAtOnce) {
+      const int64_t count = least(kPixelsAtOnce, width.target - done);
+      for (int64_t pixel = 0; pixel < count; ++pixel) starts[pixel] = (first + done + pixel) * job.channels;
+      job.epilogue->apply({job.target.data, starts, count, 0, job.channels});
     }
   }
-  job.epilogue->apply({job.target.data, starts, count, 0, job.channels});
 }
 
 // Runs rows [begin, end) of all the images' points, from `firstColumn` up to `endColumn`.
-void runRows(const DepthwiseJob& job, StripKernels kernels, int64_t begin, int64_t end, int64_t firstColumn,
+void runRows(const DepthwiseJob& job, StripKernel kernel, int64_t begin, int64_t end, int64_t firstColumn,
              int64_t endColumn, float* weights) {
   const int64_t height = job.sweep.height.points;
-  const int64_t whole = job.channels / kLanes * kLanes;
+  const SweepAxis& width = job.sweep.width;
+  const bool completesRows = width.firstPixel + 1 == least(width.pixelStep, width.target);
   for (int64_t next = begin; next < end;) {
-    Strip strip{next / height, next % height, firstColumn, 0, 0, 0, whole};
+    Strip strip{next / height, next % height, firstColumn, 0, 0};
     strip.rows = least(kStripRows, least(end - next, height - strip.row));
     for (; strip.column < endColumn; strip.column += kStripPoints) {
       strip.points = least(kStripPoints, endColumn - strip.column);
-      if (whole > 0) kernels.wholeVectors(job, strip, weights);
-      if (whole < job.channels) {
-        kernels.anyChannels(job, {strip.image, strip.row, strip.column, strip.rows, strip.points, whole, job.channels},
-                            weights);
-      }
-      if (job.epilogue != nullptr) applyEpilogue(job, strip);
+      kernel(job, strip, weights);
     }
+    if (job.epilogue != nullptr && completesRows) applyEpilogue(job, strip);
     next += strip.rows;
   }
 }
@@ -77,30 +78,32 @@ void convolveDepthwise(const CpuContext& context, const Sweeps& sweeps) {
   packAlong({params.w.dtype, false}, {params.w.data, channels, taps, taps},
             Panels::ofRows(pitch).placedAt(weights.as<float>()));
 
-  for (int64_t number = 0; number < sweeps.count(); ++number) {
-    const DepthwiseJob job = jobs[number];
-    const StripKernels kernels = convolvingKernels(job);
-    const int64_t rows = params.batch * job.sweep.height.points;
-    const int64_t width = job.sweep.width.points;
-    const int64_t rowsEach = roundUp(divideUp(2 * kTaskElements, width * channels), kStripRows);
-    const int64_t tasks = divideUp(rows, rowsEach);
-    const Scratch momentParts(context.host, params.moments != nullptr ? tasks * 3 * channels * sizeof(float) : 0);
-    parallelTasks(context, tasks, [&](int64_t task, int) {
+  // Some rows go through every sweep, which then find each other's source and target in the cache. The first sweep has
+  // the most rows.
+  const Sweep first = sweeps[0];
+  const int64_t rowsEach =
+      roundUp(divideUp(2 * kTaskElements, first.width.points * channels * sweeps.count()), kStripRows);
+  const int64_t tasks = divideUp(params.batch * first.height.points, rowsEach);
+  const Scratch momentParts(context.host, params.moments != nullptr ? tasks * 3 * channels * sizeof(float) : 0);
+  parallelTasks(context, tasks, [&](int64_t task, int) {
+    for (int64_t number = 0; number < sweeps.count(); ++number) {
+      const DepthwiseJob job = jobs[number];
+      const int64_t width = job.sweep.width.points;
       const int64_t begin = task * rowsEach;
-      const int64_t end = least(begin + rowsEach, rows);
-      runRows(job, kernels, begin, end, 0, width, weights.as<float>());
-      if (params.moments == nullptr) return;
+      const int64_t end = least(begin + rowsEach, params.batch * job.sweep.height.points);
+      runRows(job, convolvingKernel(job), begin, end, 0, width, weights.as<float>());
+      if (params.moments == nullptr) continue;
       measureRows(advance(job.target, begin * width * channels), (end - begin) * width, channels, channels,
                   {momentParts.as<float>() + task * 3 * channels, channels});
-    });
-    if (params.moments != nullptr) mergeParts(momentParts.as<float>(), tasks, channels, params.moments);
-  }
+    }
+  });
+  if (params.moments != nullptr) mergeParts(momentParts.as<float>(), tasks, channels, params.moments);
 }
 
 void weightGradientDepthwise(const CpuContext& context, const Sweeps& sweeps) {
   const Jobs jobs(context.host, sweeps);
   const DepthwiseJob job = jobs[0];
-  const StripKernels kernels = correlatingKernels(job);
+  const StripKernel kernel = correlatingKernel(job);
   const int64_t rows = sweeps.params.batch * job.sweep.height.points;
   const int64_t width = job.sweep.width.points;
   const int64_t strips = rows * divideUp(width, kStripPoints);
@@ -116,7 +119,7 @@ void weightGradientDepthwise(const CpuContext& context, const Sweeps& sweeps) {
     zeroWords(parts + task * words, words);
     const int64_t band = task / tasksInBand;
     const int64_t column = task % tasksInBand * kColumnsInPartialSum;
-    runRows(job, kernels, rows * band / bands, rows * (band + 1) / bands, column,
+    runRows(job, kernel, rows * band / bands, rows * (band + 1) / bands, column,
             least(column + kColumnsInPartialSum, width), parts + task * words);
   });
 
@@ -126,8 +129,9 @@ void weightGradientDepthwise(const CpuContext& context, const Sweeps& sweeps) {
       for (int64_t tap = 0; tap < taps; ++tap) {
         Vec sum = 0.0f;
         for (int64_t task = 0; task < tasks; ++task) sum = sum + load(parts + task * words + tap * job.pitch + channel);
-        for (int lane = 0; lane < least(kLanes, job.channels - channel); ++lane)
-          gradient[(channel + lane) * taps + tap] = sum.lanes[lane];
+        const int64_t start = job.vectorStart(channel);
+        for (int64_t each = channel; each < least(channel + kLanes, job.channels); ++each)
+          gradient[each * taps + tap] = sum.lanes[each - start];
       }
     }
   });

@@ -124,21 +124,43 @@ struct Stream {
 template <DType kDType, int kPixels>
 using PixelStream = Stream<most(1, kPixels * kLanes * sizeOf(kDType) / kCacheLine)>;
 
-// A share of the rows that the strips below will be the first to read.
+// The source and the target of the strips below.
 template <DType kDType, int kStride>
-HC_INLINE auto streamBelow(const DepthwiseJob& job, const Strip& strip) {
-  constexpr int kPixelsInColumn = kStripRows * kStride * kStride;
-  const int64_t row = job.sweep.height.sourceOf(strip.row + strip.rows - 1, job.sweep.height.taps);
-  const Array start = advance(job.source, sourceRowOf(job, strip, row) + strip.column * kPixelsInColumn * job.channels);
-  return PixelStream<kDType, kStripPoints * kPixelsInColumn>{static_cast<const char*>(start.data)};
-}
+class StreamsBelow {
+ public:
+  HC_INLINE StreamsBelow(const DepthwiseJob& job, const Strip& strip) {
+    // A share of the rows that those strips will be the first to read.
+    const int64_t row = job.sweep.height.sourceOf(strip.row + strip.rows - 1, job.sweep.height.taps);
+    source_.next = bytesAt(job.source, sourceRowOf(job, strip, row) + strip.column * kPixelsInColumn * job.channels);
+    // The phases of a stride take turns along a row, and each streams one run of it.
+    const int64_t run = job.sweep.width.firstPixel * (kStripPoints - 1) * job.channels;
+    for (int below = 0; below < kStripRows; ++below) {
+      targets_[below].next = bytesAt(job.target, targetOf(job, strip, kStripRows + below) + run);
+    }
+  }
+
+  HC_INLINE void fetchShare() {
+    source_.advance();
+    for (auto& target : targets_) target.advance();
+  }
+
+ private:
+  static constexpr int kPixelsInColumn = kStripRows * kStride * kStride;
+
+  HC_INLINE static const char* bytesAt(Array array, int64_t index) {
+    return static_cast<const char*>(advance(array, index).data);
+  }
+
+  PixelStream<kDType, kStripPoints * kPixelsInColumn> source_;
+  PixelStream<kDType, kStripPoints> targets_[kStripRows];
+};
 
 __attribute__((noinline)) void storeRow(const DepthwiseJob& job, const Strip& strip, int64_t row, int64_t channel,
                                         const Vec* sums) {
   const int64_t step = job.sweep.width.pixelStep * job.channels;
   for (int64_t point = 0; point < strip.points; ++point) {
     store(job.target, targetOf(job, strip, row) + point * step + channel, math::activate(job.activation, sums[point]),
-          partOf(strip.endChannel - channel));
+          partOf(job.channels - channel));
   }
 }
 
@@ -153,10 +175,11 @@ void convolveWindow(const DepthwiseJob& job, const Strip& strip, float* weights)
     targets[row][point] = row < strip.rows && point < strip.points ? target : nullptr;
   });
   const bool isUsual = job.target.dtype == kDType && job.activation.kind <= Activation::Kind::Relu;
-  auto below = streamBelow<kDType, kStride>(job, strip);
+  StreamsBelow<kDType, kStride> below(job, strip);
 
-  for (int64_t channel = 0; channel < strip.endChannel; channel += kLanes) {
-    if (job.isLarge) below.advance();
+  for (int64_t next = 0; next < job.channels; next += kLanes) {
+    const int64_t channel = job.vectorStart(next);
+    if (job.isLarge) below.fetchShare();
     Vec sums[kStripRows][kStripPoints];
     const Vec bias = job.bias != nullptr ? load(job.bias + channel) : 0.0f;
     forPoints([&](int row, int point) HC_LAMBDA { sums[row][point] = bias; });
@@ -192,10 +215,11 @@ void correlateWindow(const DepthwiseJob& job, const Strip& strip, float* totals)
     upstream[row][point] =
         row < strip.rows && point < strip.points ? advance({job.target.data, kDType}, index).data : job.zeros;
   });
-  auto below = streamBelow<kDType, kStride>(job, strip);
+  StreamsBelow<kDType, kStride> below(job, strip);
 
-  for (int64_t channel = 0; channel < strip.endChannel; channel += kLanes) {
-    if (job.isLarge) below.advance();
+  for (int64_t next = 0; next < job.channels; next += kLanes) {
+    const int64_t channel = job.vectorStart(next);
+    if (job.isLarge) below.fetchShare();
     Vec gradients[kStripRows][kStripPoints];
     forPoints([&](int row, int point)
                   HC_LAMBDA { gradients[row][point] = load(upstream[row][point], kDType, channel); });
@@ -203,9 +227,8 @@ void correlateWindow(const DepthwiseJob& job, const Strip& strip, float* totals)
       Vec sums[kStripRows][kTaps] = {};
       reader.forEachTap(channel, [&](int row, int point, int tap, Vec pixel)
                                      HC_LAMBDA { sums[row][tap] = fma(pixel, gradients[row][point], sums[row][tap]); });
-      reader.forWeights(pitch, [&](int row, int tap, int64_t at) HC_LAMBDA {
-        store(totals + channel + at, load(totals + channel + at) + sums[row][tap]);
-      });
+      reader.forWeights(pitch, [&](int row, int tap, int64_t at)
+                                   HC_LAMBDA { store(totals + next + at, load(totals + next + at) + sums[row][tap]); });
     });
   }
 }
@@ -215,7 +238,7 @@ void correlateWindow(const DepthwiseJob& job, const Strip& strip, float* totals)
 template <class Body>
 HC_INLINE void forTaps(const DepthwiseJob& job, const Strip& strip, int64_t row, int64_t channel, const Body& body) {
   const auto& [height, width] = job.sweep;
-  const Part part = partOf(strip.endChannel - channel);
+  const Part part = partOf(job.channels - channel);
   for (int64_t tapRow = 0; tapRow < height.taps; ++tapRow) {
     const int64_t sourceRow = height.sourceOf(strip.row + row, tapRow);
     const int64_t start = sourceRowOf(job, strip, sourceRow) + channel;
@@ -229,8 +252,8 @@ HC_INLINE void forTaps(const DepthwiseJob& job, const Strip& strip, int64_t row,
 }
 
 void convolveAny(const DepthwiseJob& job, const Strip& strip, float* weights) {
-  for (int64_t channel = strip.firstChannel; channel < strip.endChannel; channel += kLanes) {
-    const Vec bias = job.bias != nullptr ? load(job.bias + channel, partOf(strip.endChannel - channel)) : 0.0f;
+  for (int64_t channel = 0; channel < job.channels; channel += kLanes) {
+    const Vec bias = job.bias != nullptr ? load(job.bias + channel, partOf(job.channels - channel)) : 0.0f;
     for (int64_t row = 0; row < strip.rows; ++row) {
       Vec sums[kStripPoints];
       for (Vec& sum : sums) sum = bias;
@@ -245,56 +268,58 @@ void convolveAny(const DepthwiseJob& job, const Strip& strip, float* weights) {
 }
 
 void correlateAny(const DepthwiseJob& job, const Strip& strip, float* totals) {
-  for (int64_t channel = strip.firstChannel; channel < strip.endChannel; channel += kLanes) {
+  for (int64_t next = 0; next < job.channels; next += kLanes) {
+    const int64_t channel = job.vectorStart(next);
     for (int64_t row = 0; row < strip.rows; ++row) {
       Vec gradients[kStripPoints];
       for (int point = 0; point < strip.points; ++point) {
         gradients[point] = load(job.target, targetOf(job, strip, row) + point * job.channels + channel,
-                                partOf(strip.endChannel - channel));
+                                partOf(job.channels - channel));
       }
       forTaps(job, strip, row, channel, [&](int64_t offset, const auto& pixelOf) HC_LAMBDA {
         Vec sum = 0.0f;
         for (int point = 0; point < strip.points; ++point) sum = fma(pixelOf(point), gradients[point], sum);
-        store(totals + offset, load(totals + offset) + sum);
+        float* total = totals + offset + (next - channel);
+        store(total, load(total) + sum);
       });
     }
   }
 }
 
-// A Window needs the rows that a strip reads to be few, and to follow each other without a gap.
-bool hasWindow(const Sweep& sweep, int taps, int stride) {
-  const auto& [height, width] = sweep;
-  return width.taps == taps && width.stride == stride && width.dilation == 1 && height.dilation == 1 &&
-         height.stride <= height.taps && height.stride + height.taps <= kMostWindowRows;
+// A Window needs whole vectors, and the rows that a strip reads to be few, and to follow each other without a gap.
+bool hasWindow(const DepthwiseJob& job, int taps, int stride) {
+  const auto& [height, width] = job.sweep;
+  return job.channels >= kLanes && width.taps == taps && width.stride == stride && width.dilation == 1 &&
+         height.dilation == 1 && height.stride <= height.taps && height.stride + height.taps <= kMostWindowRows;
 }
 
 }  // namespace
 
 // One and two taps are what the phases of a strided data gradient leave.
-StripKernels convolvingKernels(const DepthwiseJob& job) {
+StripKernel convolvingKernel(const DepthwiseJob& job) {
   StripKernel kernel = convolveAny;
   withFloatType(job.source.dtype, [&](auto dtype) {
-    if (hasWindow(job.sweep, 1, 1)) kernel = convolveWindow<dtype, 1, 1>;
-    if (hasWindow(job.sweep, 2, 1)) kernel = convolveWindow<dtype, 2, 1>;
-    if (hasWindow(job.sweep, 3, 1)) kernel = convolveWindow<dtype, 3, 1>;
-    if (hasWindow(job.sweep, 3, 2)) kernel = convolveWindow<dtype, 3, 2>;
-    if (hasWindow(job.sweep, 5, 1)) kernel = convolveWindow<dtype, 5, 1>;
-    if (hasWindow(job.sweep, 5, 2)) kernel = convolveWindow<dtype, 5, 2>;
-    if (hasWindow(job.sweep, 7, 1)) kernel = convolveWindow<dtype, 7, 1>;
+    if (hasWindow(job, 1, 1)) kernel = convolveWindow<dtype, 1, 1>;
+    if (hasWindow(job, 2, 1)) kernel = convolveWindow<dtype, 2, 1>;
+    if (hasWindow(job, 3, 1)) kernel = convolveWindow<dtype, 3, 1>;
+    if (hasWindow(job, 3, 2)) kernel = convolveWindow<dtype, 3, 2>;
+    if (hasWindow(job, 5, 1)) kernel = convolveWindow<dtype, 5, 1>;
+    if (hasWindow(job, 5, 2)) kernel = convolveWindow<dtype, 5, 2>;
+    if (hasWindow(job, 7, 1)) kernel = convolveWindow<dtype, 7, 1>;
   });
-  return {kernel, convolveAny};
+  return kernel;
 }
 
-StripKernels correlatingKernels(const DepthwiseJob& job) {
+StripKernel correlatingKernel(const DepthwiseJob& job) {
   StripKernel kernel = correlateAny;
   withFloatType(job.source.dtype, [&](auto dtype) {
-    if (hasWindow(job.sweep, 3, 1)) kernel = correlateWindow<dtype, 3, 1>;
-    if (hasWindow(job.sweep, 3, 2)) kernel = correlateWindow<dtype, 3, 2>;
-    if (hasWindow(job.sweep, 5, 1)) kernel = correlateWindow<dtype, 5, 1>;
-    if (hasWindow(job.sweep, 5, 2)) kernel = correlateWindow<dtype, 5, 2>;
-    if (hasWindow(job.sweep, 7, 1)) kernel = correlateWindow<dtype, 7, 1>;
+    if (hasWindow(job, 3, 1)) kernel = correlateWindow<dtype, 3, 1>;
+    if (hasWindow(job, 3, 2)) kernel = correlateWindow<dtype, 3, 2>;
+    if (hasWindow(job, 5, 1)) kernel = correlateWindow<dtype, 5, 1>;
+    if (hasWindow(job, 5, 2)) kernel = correlateWindow<dtype, 5, 2>;
+    if (hasWindow(job, 7, 1)) kernel = correlateWindow<dtype, 7, 1>;
   });
-  return {kernel, correlateAny};
+  return kernel;
 }
 
 }  // namespace halfcore::HC_ISA

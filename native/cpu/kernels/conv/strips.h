@@ -18,22 +18,21 @@ struct DepthwiseJob {
   Activation activation;
   const Epilogue* epilogue;  // Optional.
   const void* zeros;         // One pixel of them.
-  bool isLarge;              // Whether the source is likely to come from memory rather than from a cache.
+  bool isLarge;              // Whether the images are too large for the core's own caches.
+
+  // The first channel of the vector that covers `channel`, a multiple of kLanes. The last vector overlaps the one
+  // before, so as to be whole. Its gradients of the weights are kept apart, at `channel`.
+  HC_INLINE int64_t vectorStart(int64_t channel) const { return most(least(channel, channels - kLanes), 0); }
 };
 
 struct Strip {
   int64_t image, row, column, rows, points;
-  int64_t firstChannel, endChannel;
 };
 
 // Reads `weights`, or adds the strip's share to their gradients.
 using StripKernel = void (*)(const DepthwiseJob& job, const Strip& strip, float* weights);
 
-struct StripKernels {
-  StripKernel wholeVectors, anyChannels;
-};
-
-StripKernels convolvingKernels(const DepthwiseJob& job);
-StripKernels correlatingKernels(const DepthwiseJob& job);
+StripKernel convolvingKernel(const DepthwiseJob& job);
+StripKernel correlatingKernel(const DepthwiseJob& job);
 
 }  // namespace halfcore::HC_ISA
