@@ -14,6 +14,18 @@ using Step = FusedProgram::Step;
 constexpr int kNone = -1;
 constexpr int kMostValues = kMaxFusedInputs + kMaxFusedInstructions;
 
+Step::Kind kindOf(const FusedInstruction& instruction) {
+  if (instruction.integer) return Step::Kind::IntegerFormula;
+  switch (static_cast<math::Formula>(instruction.formula)) {
+#define HC_CASE(name) case math::Formula::name:
+    HC_CHAINED_FORMULAS(HC_CASE)
+#undef HC_CASE
+    return Step::Kind::ChainedFormula;
+    default:
+      return Step::Kind::Formula;
+  }
+}
+
 // The operands over the dims that the program walks.
 struct Geometry {
   Extents extents;
@@ -129,7 +141,7 @@ class Lowering {
   }
 
   int addMove(Step::Kind kind, int source, int target) {
-    program_.steps[program_.steps.count++] = {kind, target, {source, source, source}, 0, {}};
+    program_.steps[program_.steps.count++] = {kind, target, {source, source, source}, 0, 1, {}, false};
     return target;
   }
 
@@ -142,7 +154,8 @@ class Lowering {
   }
 
   bool isDenseFloats(int place) const {
-    if (program_.places[place].kind != Place::Kind::Operand) return isFloat(program_.places[place].dtype);
+    // A chain that read halves from a buffer could overwrite them ahead of itself, with a later result of its own.
+    if (program_.places[place].kind != Place::Kind::Operand) return program_.places[place].dtype == DType::Float32;
     const bool spansRows = program_.tile.columns == program_.extents.sizes[program_.extents.rank - 1];
     return viewOf(place).isDenseFloats(program_.tile) && (spansRows || program_.tile.rows == 1);
   }
@@ -193,11 +206,13 @@ class Lowering {
   // Returns the result's home, which is `output` if there is one.
   int compute(const FusedInstruction& instruction, const int (&sources)[kMaxMapInputs], int output) {
     const auto applyInto = [&](int target) {
-      program_.steps[program_.steps.count++] = {instruction.integer ? Step::Kind::IntegerFormula : Step::Kind::Formula,
+      program_.steps[program_.steps.count++] = {kindOf(instruction),
                                                 target,
                                                 {sources[0], sources[1], sources[2]},
                                                 instruction.formula,
-                                                instruction.coefficients};
+                                                instruction.arity,
+                                                instruction.coefficients,
+                                                false};
       return target;
     };
     if (!instruction.integer && isFloat(instruction.dtype)) {
@@ -225,6 +240,30 @@ class Lowering {
   Value values_[kMostValues];
 };
 
+// A result that only the next formula of its chain reads, as its first source, needs no buffer.
+void keepInRegisters(FusedProgram& program) {
+  int readsOfMemory[FusedProgram::kMostPlaces];
+  std::fill_n(readsOfMemory, program.places.count, 0);
+  const Step* last = nullptr;
+  for (Step& step : program.steps) {
+    // A half is rounded only as it is stored.
+    step.takesLastResult = step.kind == Step::Kind::ChainedFormula && last != nullptr &&
+                           last->kind == Step::Kind::ChainedFormula && last->target == step.sources[0] &&
+                           program.places[last->target].dtype == DType::Float32;
+    for (int position = step.takesLastResult ? 1 : 0; position < step.arity; ++position) {
+      ++readsOfMemory[step.sources[position]];
+    }
+    last = &step;
+  }
+  for (const Step& step : program.steps) {
+    Place& target = program.places[step.target];
+    if (step.kind == Step::Kind::ChainedFormula && target.kind == Place::Kind::Buffer &&
+        readsOfMemory[step.target] == 0) {
+      target.kind = Place::Kind::Registers;
+    }
+  }
+}
+
 // Gives each buffer its offset. Those of results are used again once they are dead, to stay within the cache.
 void layOutBuffers(FusedProgram& program) {
   int lastUses[FusedProgram::kMostPlaces];
@@ -247,8 +286,7 @@ void layOutBuffers(FusedProgram& program) {
     if (target.kind != Place::Kind::Buffer) continue;
     int* const vacated = std::ranges::find_if(tenants, [&](int tenant) {
       const Place& place = program.places[tenant];
-      // A formula may work in place, on elements of one size.
-      const bool isInPlace = step.kind == Step::Kind::Formula && place.dtype == DType::Float32;
+      const bool isInPlace = step.kind == Step::Kind::Formula || step.kind == Step::Kind::ChainedFormula;
       return bytesOf(place) == bytesOf(target) && lastUses[tenant] < index + (isInPlace ? 1 : 0);
     });
     if (vacated == tenants.end()) {
@@ -272,6 +310,7 @@ FusedProgram::FusedProgram(const FusedParams& params) {
   extents = geometry.extents;
   tile = geometry.tile;
   Lowering(params, geometry, *this).run();
+  keepInRegisters(*this);
   layOutBuffers(*this);
 }
 

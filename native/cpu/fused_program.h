@@ -5,11 +5,18 @@
 
 namespace halfcore {
 
+// Formulas so short that a trip through memory would cost more. No order of operands can change which NaN they give.
+// clang-format off
+#define HC_CHAINED_FORMULAS(X) \
+  X(copy) X(add) X(sub) X(mul) X(div) X(fma) X(minimum) X(maximum) X(clamp) X(where) X(maskedScale) X(neg) X(abs) \
+  X(square) X(eq) X(ne) X(lt) X(le) X(relu) X(leakyRelu) X(reluGradient) X(leakyReluGradient) X(clampGradient)
+// clang-format on
+
 // A fused launch, lowered to the steps that each tile goes through. A value lives in a *place*: an operand's own
-// memory, or a buffer of one tile that belongs to the thread.
+// memory, a buffer of one tile that belongs to the thread, or the registers between one formula and the next.
 struct FusedProgram {
   // With the buffers of a usual program, this fits the first-level cache.
-  static constexpr int64_t kTileElements = 512;
+  static constexpr int64_t kTileElements = 1024;
 
   // A number may be needed as a float, as a float that is rounded to odd, and as an integer.
   static constexpr int kMostOperands = 3 * kMaxFusedInputs + kMaxFusedOutputs;
@@ -21,12 +28,13 @@ struct FusedProgram {
     enum class Kind : uint8_t {
       Operand,
       Buffer,
+      Registers,
       Terms,  // Float32 for the sum, which the caller provides.
     };
     Kind kind;
     DType dtype;
-    DType rounding;  // As for a FormulaOperand, as is the next.
-    bool isUniform;
+    DType rounding;  // For a formula's float32 result: the dtype that it is rounded to.
+    bool isUniform;  // For a gathered input: all its elements in a tile are equal.
     int operand;
     int offset;  // Of a buffer, in bytes.
   };
@@ -34,14 +42,16 @@ struct FusedProgram {
   struct Step {
     enum class Kind : uint8_t {
       Formula,
+      ChainedFormula,
       IntegerFormula,
       Load,   // From any place into dense float32 or int64.
       Store,  // The other way.
     };
     Kind kind;
     int target, sources[kMaxMapInputs];  // Places.
-    int formula;
+    int formula, arity;
     Coefficients coefficients;
+    bool takesLastResult;  // Its first source is still in the registers.
   };
 
   explicit FusedProgram(const FusedParams& params);

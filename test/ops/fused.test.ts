@@ -159,6 +159,40 @@ describe('a fused program', () => {
     }
   });
 
+  test.each([
+    ['add', 2],
+    ['mul', 2],
+    ['div', 2],
+    ['maximum', 2],
+    ['fma', 3],
+    ['clamp', 3],
+  ])('gives the NaN that a map gives, from %s of several', (formula, arity) => {
+    // Every triple of these, and a last vector that is not whole.
+    const words = [0x7fc00000, 0xffc00000, 0x7fc12000, 0x7f800000, 0];
+    const shape = [words.length ** 3];
+    const inputs = range(arity).map((input) => {
+      const bits = Uint32Array.from(
+        range(shape[0]),
+        (i) => words[Math.floor(i / words.length ** input) % words.length],
+      );
+      return hc.tensor(new Float32Array(bits.buffer));
+    });
+    expectSameAsMaps(shape, inputs, [
+      { formula, sources: range(arity), dtype: 'float32', out: blank(shape, 'float32') },
+    ]);
+  });
+
+  test('reads all of an integer result in a half dtype before a later result takes its memory', () => {
+    const shape = [1000];
+    const inputs = [hc.arange(0, 1000, { dtype: 'int32' })];
+    expectSameAsMaps(shape, inputs, [
+      { formula: 'neg', sources: [0], dtype: 'float16', integer: true },
+      { formula: 'abs', sources: [1], dtype: 'float32' },
+      { formula: 'square', sources: [2], dtype: 'float32' },
+      { formula: 'sub', sources: [2, 3], dtype: 'float32', out: blank(shape, 'float32') },
+    ]);
+  });
+
   test.each([[[2, 301, 24]], [[3, 50, 72]], [[2, 9, 672]], [[5, 4099]]])('over %j, with broadcasts', (shape) => {
     for (const dtype of FLOATS) {
       const instructions = hardswish(dtype);

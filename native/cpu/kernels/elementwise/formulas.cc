@@ -1,7 +1,6 @@
 #include "cpu/kernels/elementwise/formulas.h"
 
-#include "cpu/simd/functions.h"
-#include "math/elementwise.h"
+#include "cpu/kernels/elementwise/evaluate.h"
 
 namespace halfcore::HC_ISA {
 namespace {
@@ -19,7 +18,7 @@ void applyFormula(const FormulaOperand& a, const FormulaOperand& b, const Formul
       loadSeveral({inputs[input].data, inputs[input].dtype}, inputs[input].isUniform ? 0 : i, x[input], lanes);
     }
     HC_UNROLL
-    for (int v = 0; v < kCount; ++v) x[0][v] = Formula::apply(x[0][v], x[1][v], x[2][v], k);
+    for (int v = 0; v < kCount; ++v) x[0][v] = evaluate<kFormula>(x[0][v], x[1][v], x[2][v], k);
     roundSeveral(out.rounding, x[0]);
     storeSeveral({out.data, out.dtype}, i, x[0], lanes);
   };

@@ -3,7 +3,7 @@
 #include "cpu/kernels/kernels.h"
 
 // Each formula's loop is compiled once, whatever the dtypes, and serves maps and fused programs alike. So the two agree
-// even on which NaN comes out.
+// even on which NaN comes out. Fused programs run the shortest formulas as chains instead.
 namespace halfcore::HC_ISA {
 
 // So many vectors share the branches on dtypes, and hide each other's latency.
@@ -16,6 +16,7 @@ struct FormulaOperand {
   DType dtype = DType::Float32;
   bool isUniform = false;           // For an input: one group of equal elements stands for all.
   DType rounding = DType::Float32;  // For a float32 result: the dtype that it is rounded to.
+  bool isPadded = false;            // For a chain: memory goes on to the end of the last bundle.
 };
 
 using FormulaLoop = void (*)(const FormulaOperand& a, const FormulaOperand& b, const FormulaOperand& c,

@@ -9,9 +9,31 @@ Interpreter::Interpreter(const FusedProgram& program, char* buffers) : program_(
   for (int index = 0; index < program.places.count; ++index) {
     const Place& place = program.places[index];
     char* data = place.kind == Place::Kind::Buffer ? buffers + place.offset : nullptr;
-    places_[index] = {data, place.dtype, place.isUniform, place.rounding};
+    places_[index] = {data, place.dtype, place.isUniform, place.rounding, place.kind == Place::Kind::Buffer};
   }
   for (int index = 0; index < program.gathers; ++index) held_[index] = {};
+  linkFormulas();
+}
+
+void Interpreter::linkFormulas() {
+  const auto isChained = [&](int index) HC_LAMBDA {
+    return index >= program_.gathers && index < program_.steps.count &&
+           program_.steps[index].kind == Step::Kind::ChainedFormula;
+  };
+  for (int index = program_.gathers; index < program_.steps.count; ++index) {
+    const Step& step = program_.steps[index];
+    if (!isChained(index) || !isChained(index - 1)) stages_[stages_.count++] = {&step, chains_.open()};
+    if (!isChained(index)) continue;
+    const auto& [a, b, c] = step.sources;
+    const Place& target = program_.places[step.target];
+    chains_.add({step.formula,
+                 step.arity,
+                 step.coefficients,
+                 {step.takesLastResult ? nullptr : &places_[a], &places_[b], &places_[c]},
+                 target.rounding,
+                 target.kind == Place::Kind::Registers ? nullptr : &places_[step.target]});
+    if (!isChained(index + 1)) chains_.close();
+  }
 }
 
 void Interpreter::move(const Step& step, TileShape shape) {
@@ -32,14 +54,16 @@ void Interpreter::move(const Step& step, TileShape shape) {
 void Interpreter::runTile(TileShape shape) {
   for (int index = 0; index < program_.gathers; ++index) {
     const Step& step = program_.steps[index];
-    const TileShape needed = places_[step.target].isUniform ? TileShape{1, kGroup} : shape;
+    const TileShape needed = places_[step.target].isUniform ? TileShape{1, kBundle} : shape;
     if (held_[index].changeTo(places_[step.sources[0]].data, needed)) move(step, needed);
   }
   const int64_t count = shape.count();
-  for (int index = program_.gathers; index < program_.steps.count; ++index) {
-    const Step& step = program_.steps[index];
+  for (const Stage& stage : stages_) {
+    const Step& step = *stage.step;
     const auto& [a, b, c] = step.sources;
-    if (step.kind == Step::Kind::Formula) {
+    if (step.kind == Step::Kind::ChainedFormula) {
+      chains_.run(stage.chain, count);
+    } else if (step.kind == Step::Kind::Formula) {
       kFormulaLoops[step.formula](places_[a], places_[b], places_[c], places_[step.target], count, step.coefficients);
     } else if (step.kind == Step::Kind::IntegerFormula) {
       const auto integers = [&](int place) HC_LAMBDA { return static_cast<int64_t*>(places_[place].data); };

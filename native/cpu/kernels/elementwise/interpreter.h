@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cpu/fused_program.h"
-#include "cpu/kernels/elementwise/formulas.h"
+#include "cpu/kernels/elementwise/chains.h"
 #include "cpu/kernels/elementwise/tiles.h"
 
 namespace halfcore::HC_ISA {
@@ -18,11 +18,19 @@ class Interpreter {
   void runRange(int64_t start, int64_t count, float* terms);
 
  private:
+  void linkFormulas();
   void runPlane(int64_t firstRow, int64_t firstColumn, TileShape block);
   void runTile(TileShape shape);
   void move(const FusedProgram::Step& step, TileShape shape);
 
   const FusedProgram& program_;
+  // Chained formulas that follow each other are one stage. Any other step is a stage to itself.
+  struct Stage {
+    const FusedProgram::Step* step;
+    Chains::Entry chain;
+  };
+  FixedList<Stage, FusedProgram::kMostSteps> stages_;
+  Chains chains_;
   // Where each place is for the present tile. A union leaves the many unused ones unconstructed.
   union {
     FormulaOperand places_[FusedProgram::kMostPlaces];
