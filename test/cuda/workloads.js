@@ -124,7 +124,7 @@ function withEpilogue({ reals, device }, dtype, { pass, channels, groups = 1, ke
   const { activation } = noEpilogue;
   launch(
     'normForward',
-    { statistics: 'running', rows, channels, parts: 0, momentum: 0, eps: 0.5, activation },
+    { statistics: 'running', rows, channels, parts: 0, momentum: 0, eps: 0.5, activation, roundsSteps: false },
     { weight, fixedMean, fixedVar: weight.abs(), mean: normMean, invStd, scale: normScale },
   );
   const [a, b] = [reals([sourceRows, channels], dtype), reals([channels, kernel, kernel, channels / groups], dtype)];
