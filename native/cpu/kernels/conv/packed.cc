@@ -98,9 +98,11 @@ struct SweepPlan {
   const Segments& segments;
 };
 
-// Whether two groups have bits in one byte of the epilogue's mask. The epilogue must then wait for both.
+// Whether two groups have bits in one byte of an epilogue's mask. The epilogue must then wait for both.
 bool tasksShareMask(const Sweeps& sweeps) {
-  return sweeps.params.epilogue.mask != nullptr && sweeps.targetChannels / sweeps.params.groups % 8 != 0;
+  const ProductEpilogue& epilogue = sweeps.params.epilogue;
+  return (epilogue.mask != nullptr || epilogue.gateMask != nullptr) &&
+         sweeps.targetChannels / sweeps.params.groups % 8 != 0;
 }
 
 // Columns [firstColumn, endColumn) of one group, at the points of one run.
