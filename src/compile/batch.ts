@@ -48,13 +48,27 @@ class Batch {
   }
 }
 
-/** The first later step that must come after this one. */
-function deadlineOf(flow: Dataflow, position: number): number {
-  const { all, writes } = usesOf(flow.at(position) as Step);
-  let deadline = Infinity;
-  for (const slot of all) deadline = Math.min(deadline, flow.nextWriter(slot, position));
-  for (const slot of writes) deadline = Math.min(deadline, flow.nextReader(slot, position));
-  return deadline;
+const targetOf = (single: Each): View => (single.operands.tensors[0] as { out: View }).out;
+
+/**
+ * For each single, the first later step that must come after it. That is not a single which goes on to fill a later
+ * part of the same slot, as those of a split's gradient do.
+ */
+function deadlinesOf(flow: Dataflow, singles: readonly (readonly [number, Each])[]): Map<number, number> {
+  const deadlines = new Map<number, number>();
+  const later = new Map<number, { target: View; overwrittenAt: number }>();
+  for (const [position, single] of singles.toReversed()) {
+    const target = targetOf(single);
+    const nextWriter = flow.nextWriter(target.storage, position);
+    const next = later.get(nextWriter);
+    const goesOn =
+      next?.target.dtypeCode === target.dtypeCode && next.target.offset >= target.offset + target.layout.numel;
+    const overwrittenAt = goesOn ? next.overwrittenAt : nextWriter;
+    later.set(position, { target, overwrittenAt });
+    const inputsChangeAt = usesOf(single).reads.map((slot) => flow.nextWriter(slot, position));
+    deadlines.set(position, Math.min(overwrittenAt, flow.nextReader(target.storage, position), ...inputsChangeAt));
+  }
+  return deadlines;
 }
 
 /** One kind of batch at a time, as each moves steps that the others' limits depend on. */
@@ -64,6 +78,7 @@ function batchAll(
   runsFirst: boolean,
   spareBytes: number,
 ): void {
+  const deadlines = deadlinesOf(flow, singles);
   let batch = new Batch(runsFirst);
   for (const [position, single] of singles) {
     const first = batch.positions[0];
@@ -77,7 +92,7 @@ function batchAll(
     batch.members.push(single);
     batch.positions.push(position);
     if (runsFirst) continue;
-    batch.deadline = Math.min(batch.deadline, deadlineOf(flow, position));
+    batch.deadline = Math.min(batch.deadline, deadlines.get(position) as number);
     for (const slot of usesOf(single).reads) if (flow.endOf(slot) === position) batch.waitingBytes += slot.bytes;
   }
   batch.close(flow);
@@ -89,8 +104,8 @@ export function batchMaps(steps: readonly Step[]): Step[] {
   const kinds = new Map<string, { runsFirst: boolean; singles: [number, Each][] }>();
   steps.forEach((step, position) => {
     const single = singleOf(step);
-    const out = single?.operands.tensors[0]?.out.storage;
-    if (single === undefined || out === undefined) return;
+    if (single === undefined) return;
+    const out = targetOf(single).storage;
     // A weight's copies are wanted at once, and so go to the front. A recomputed activation must not.
     const runsFirst = out.isWeightCopy === true;
     const kind = [single.scalars.kind, single.scalars.integer, out.device, runsFirst].join();

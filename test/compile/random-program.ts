@@ -53,6 +53,10 @@ const INSTRUCTIONS = {
     const dim = random.integer(0, x.ndim - 1);
     return (x, y) => hc.cat([x, y], dim);
   },
+  rows: (random) => {
+    const turn = random.integer(0, 1);
+    return (x) => hc.cat(x.split(1).map((row, index) => (index % 2 === turn ? row.mul(2) : row)));
+  },
   constant: (random, x) => {
     const values = Array.from({ length: x.size(-1) }, () => random.uniform(-1, 1));
     return pick(random, [(x) => x.mul(hc.tensor(values).add(1)), (x) => x.add(hc.arange(0, x.size(-1)).mul(0.25))]);
