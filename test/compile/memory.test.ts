@@ -78,6 +78,8 @@ test('a compiled function that is dropped frees its memory, and keeps no model a
   (() => {
     const objects = trainingObjects();
     warmedUp((data) => trainStep(objects, data), stripes(4, 4));
+    // On a GPU a scaler holds its parameters until the next read, to name any that has overflowed.
+    hc.ones([]).item();
   })();
   await expect.poll(liveBytes).toBeLessThanOrEqual(before);
 });

@@ -16,7 +16,7 @@ const NOT_OPS = [
   'Tensor HalfcoreError',
   'tensor zeros ones full rand randn arange randperm zerosLike onesLike manualSeed',
   'to detach clone contiguous assign',
-  'dispose scope keep grad noGrad checkpoint customOp',
+  'dispose scope keep grad noGrad checkpoint customOp compile',
   'devices defaultDevice setDefaultDevice synchronize setNumThreads',
   'assertClose',
   'profile tune memoryStats resetPeakMemory setMemoryLimit emptyCache',
