@@ -4,6 +4,7 @@
 
 #include <vector>
 
+#include "core/families/attention.h"
 #include "core/families/boxes.h"
 #include "core/families/conv.h"
 #include "core/families/fused.h"
@@ -14,6 +15,8 @@
 #include "core/families/matmul.h"
 #include "core/families/norm.h"
 #include "core/families/resample.h"
+#include "core/families/sample_norm.h"
+#include "core/families/sampling.h"
 #include "core/families/update.h"
 #include "core/launch_operand.h"
 
@@ -30,11 +33,20 @@
   X(gather, Gather) \
   X(scatter, Scatter) \
   X(resample, Resample) \
+  X(filterLines, FilterLines) \
+  X(gridSample, GridSample) \
+  X(roiAlign, RoiAlign) \
+  X(attention, Attention) \
+  X(attentionBackward, AttentionBackward) \
   X(matmul, Matmul) \
   X(conv, Conv) \
   X(normMoments, NormMoments) \
   X(normForward, NormForward) \
   X(normBackward, NormBackward) \
+  X(layerNorm, LayerNorm) \
+  X(layerNormBackward, LayerNormBackward) \
+  X(groupNorm, GroupNorm) \
+  X(groupNormBackward, GroupNormBackward) \
   X(nms, Nms) \
   X(boxIou, BoxIou) \
   X(update, Update) \
@@ -157,6 +169,7 @@ struct SoftmaxOperands {
   LaunchOperand x;
   LaunchOperand gradient;
   LaunchOperand labels;
+  LaunchOperand weights;
   LaunchOperand out;
 };
 
@@ -171,6 +184,7 @@ void decode(Reader& reader, [[maybe_unused]] SoftmaxParams& params, SoftmaxOpera
   reader.operand(operands.x, {});
   reader.operand(operands.gradient, {.isOptional = true});
   reader.operand(operands.labels, {.isOptional = true});
+  reader.operand(operands.weights, {.isOptional = true});
   reader.operand(operands.out, {.isWritten = true});
 }
 
@@ -248,7 +262,7 @@ struct ResampleOperands {
 
 template <class Reader>
 void decode(Reader& reader, [[maybe_unused]] ResampleParams& params, ResampleOperands& operands) {
-  params.kind = reader.choice({decltype(params.kind)::Max, decltype(params.kind)::Average, decltype(params.kind)::Adaptive, decltype(params.kind)::Nearest, decltype(params.kind)::Bilinear});
+  params.kind = reader.choice({decltype(params.kind)::Max, decltype(params.kind)::AdaptiveMax, decltype(params.kind)::Average, decltype(params.kind)::Adaptive, decltype(params.kind)::Nearest, decltype(params.kind)::NearestExact, decltype(params.kind)::Bilinear});
   params.backward = reader.flagScalar();
   params.batch = reader.size32Scalar();
   params.channels = reader.size32Scalar();
@@ -260,6 +274,7 @@ void decode(Reader& reader, [[maybe_unused]] ResampleParams& params, ResampleOpe
   params.height.padAfter = reader.count32Scalar();
   params.height.scale = reader.floatScalar();
   params.height.alignCorners = reader.flagScalar();
+  params.height.countsPadding = reader.flagScalar();
   params.width.input = reader.size32Scalar();
   params.width.output = reader.size32Scalar();
   params.width.kernel = reader.size32Scalar();
@@ -268,10 +283,154 @@ void decode(Reader& reader, [[maybe_unused]] ResampleParams& params, ResampleOpe
   params.width.padAfter = reader.count32Scalar();
   params.width.scale = reader.floatScalar();
   params.width.alignCorners = reader.flagScalar();
+  params.width.countsPadding = reader.flagScalar();
   reader.operand(operands.source, {});
   reader.operand(operands.savedWinners, {.isOptional = true});
   reader.operand(operands.out, {.isWritten = true});
   reader.operand(operands.winners, {.isWritten = true, .isOptional = true});
+}
+
+struct FilterLinesOperands {
+  LaunchOperand x;
+  LaunchOperand starts;
+  LaunchOperand weights;
+  LaunchOperand out;
+};
+
+template <class Reader>
+void decode(Reader& reader, [[maybe_unused]] FilterLinesParams& params, FilterLinesOperands& operands) {
+  params.lines.outer = reader.sizeScalar();
+  params.lines.length = reader.sizeScalar();
+  params.lines.inner = reader.sizeScalar();
+  params.outputs = reader.size32Scalar();
+  params.taps = reader.size32Scalar();
+  reader.operand(operands.x, {});
+  reader.operand(operands.starts, {});
+  reader.operand(operands.weights, {});
+  reader.operand(operands.out, {.isWritten = true});
+}
+
+struct GridSampleOperands {
+  LaunchOperand x;
+  LaunchOperand grid;
+  LaunchOperand gradient;
+  LaunchOperand y;
+  LaunchOperand gradX;
+  LaunchOperand gradGrid;
+};
+
+template <class Reader>
+void decode(Reader& reader, [[maybe_unused]] GridSampleParams& params, GridSampleOperands& operands) {
+  params.mode = reader.choice({decltype(params.mode)::Nearest, decltype(params.mode)::Bilinear, decltype(params.mode)::Bicubic});
+  params.padding = reader.choice({decltype(params.padding)::Zeros, decltype(params.padding)::Border, decltype(params.padding)::Reflection});
+  params.alignCorners = reader.flagScalar();
+  params.batch = reader.size32Scalar();
+  params.channels = reader.size32Scalar();
+  params.points = reader.size32Scalar();
+  params.axes = reader.size32Scalar();
+  params.depth = reader.size32Scalar();
+  params.height = reader.size32Scalar();
+  params.width = reader.size32Scalar();
+  reader.operand(operands.x, {.isOptional = true});
+  reader.operand(operands.grid, {});
+  reader.operand(operands.gradient, {.isOptional = true});
+  reader.operand(operands.y, {.isWritten = true, .isOptional = true});
+  reader.operand(operands.gradX, {.isWritten = true, .isOptional = true});
+  reader.operand(operands.gradGrid, {.isWritten = true, .isOptional = true});
+}
+
+struct RoiAlignOperands {
+  LaunchOperand source;
+  LaunchOperand rois;
+  LaunchOperand out;
+};
+
+template <class Reader>
+void decode(Reader& reader, [[maybe_unused]] RoiAlignParams& params, RoiAlignOperands& operands) {
+  params.backward = reader.flagScalar();
+  params.batch = reader.size32Scalar();
+  params.channels = reader.size32Scalar();
+  params.height = reader.size32Scalar();
+  params.width = reader.size32Scalar();
+  params.boxes = reader.size32Scalar();
+  params.binsDown = reader.size32Scalar();
+  params.binsAcross = reader.size32Scalar();
+  params.spatialScale = reader.floatScalar();
+  params.samplingRatio = reader.count32Scalar();
+  params.aligned = reader.flagScalar();
+  reader.operand(operands.source, {});
+  reader.operand(operands.rois, {});
+  reader.operand(operands.out, {.isWritten = true});
+}
+
+struct AttentionOperands {
+  LaunchOperand query;
+  LaunchOperand key;
+  LaunchOperand value;
+  LaunchOperand mask;
+  LaunchOperand seed;
+  LaunchOperand out;
+  LaunchOperand normalisers;
+};
+
+template <class Reader>
+void decode(Reader& reader, [[maybe_unused]] AttentionParams& params, AttentionOperands& operands) {
+  params.problem.batch = reader.size32Scalar();
+  params.problem.heads = reader.size32Scalar();
+  params.problem.queries = reader.size32Scalar();
+  params.problem.keys = reader.size32Scalar();
+  params.problem.keySize = reader.size32Scalar();
+  params.problem.valueSize = reader.size32Scalar();
+  params.problem.scale = reader.floatScalar();
+  params.problem.isCausal = reader.flagScalar();
+  params.problem.dropout = reader.floatScalar();
+  reader.operand(operands.query, {.isStrided = true});
+  reader.operand(operands.key, {.isStrided = true});
+  reader.operand(operands.value, {.isStrided = true});
+  reader.operand(operands.mask, {.isOptional = true, .isStrided = true});
+  reader.operand(operands.seed, {.isOptional = true});
+  reader.operand(operands.out, {.isWritten = true, .isStrided = true});
+  reader.operand(operands.normalisers, {.isWritten = true, .isOptional = true});
+}
+
+struct AttentionBackwardOperands {
+  LaunchOperand query;
+  LaunchOperand key;
+  LaunchOperand value;
+  LaunchOperand mask;
+  LaunchOperand seed;
+  LaunchOperand out;
+  LaunchOperand gradient;
+  LaunchOperand normalisers;
+  LaunchOperand gradQuery;
+  LaunchOperand gradKey;
+  LaunchOperand gradValue;
+  LaunchOperand gradScores;
+};
+
+template <class Reader>
+void decode(Reader& reader, [[maybe_unused]] AttentionBackwardParams& params, AttentionBackwardOperands& operands) {
+  params.problem.batch = reader.size32Scalar();
+  params.problem.heads = reader.size32Scalar();
+  params.problem.queries = reader.size32Scalar();
+  params.problem.keys = reader.size32Scalar();
+  params.problem.keySize = reader.size32Scalar();
+  params.problem.valueSize = reader.size32Scalar();
+  params.problem.scale = reader.floatScalar();
+  params.problem.isCausal = reader.flagScalar();
+  params.problem.dropout = reader.floatScalar();
+  reader.operand(operands.query, {.isStrided = true});
+  reader.operand(operands.key, {.isStrided = true});
+  reader.operand(operands.value, {.isStrided = true});
+  reader.operand(operands.mask, {.isOptional = true, .isStrided = true});
+  reader.operand(operands.seed, {.isOptional = true});
+  reader.operand(operands.out, {.isStrided = true});
+  reader.operand(operands.gradient, {.isStrided = true});
+  reader.operand(operands.normalisers, {});
+  reader.operand(operands.gradQuery, {.isWritten = true, .isStrided = true});
+  reader.operand(operands.gradKey, {.isWritten = true, .isStrided = true});
+  reader.operand(operands.gradValue, {.isWritten = true, .isStrided = true});
+  reader.operand(operands.gradScores, {.isWritten = true, .isOptional = true});
 }
 
 struct MatmulOperands {
@@ -411,7 +570,7 @@ void decode(Reader& reader, [[maybe_unused]] NormForwardParams& params, NormForw
   params.parts = reader.countScalar();
   params.momentum = reader.floatScalar();
   params.eps = reader.floatScalar();
-  params.activation.kind = reader.choice({decltype(params.activation.kind)::None, decltype(params.activation.kind)::Relu, decltype(params.activation.kind)::LeakyRelu, decltype(params.activation.kind)::Silu});
+  params.activation.kind = reader.choice({decltype(params.activation.kind)::None, decltype(params.activation.kind)::Relu, decltype(params.activation.kind)::LeakyRelu, decltype(params.activation.kind)::Silu, decltype(params.activation.kind)::Relu6, decltype(params.activation.kind)::Hardswish, decltype(params.activation.kind)::Mish, decltype(params.activation.kind)::Gelu});
   params.activation.slope = reader.floatScalar();
   params.roundsSteps = reader.flagScalar();
   reader.operand(operands.x, {.isOptional = true});
@@ -452,7 +611,7 @@ void decode(Reader& reader, [[maybe_unused]] NormBackwardParams& params, NormBac
   params.rows = reader.sizeScalar();
   params.channels = reader.size32Scalar();
   params.training = reader.flagScalar();
-  params.activation.kind = reader.choice({decltype(params.activation.kind)::None, decltype(params.activation.kind)::Relu, decltype(params.activation.kind)::LeakyRelu, decltype(params.activation.kind)::Silu});
+  params.activation.kind = reader.choice({decltype(params.activation.kind)::None, decltype(params.activation.kind)::Relu, decltype(params.activation.kind)::LeakyRelu, decltype(params.activation.kind)::Silu, decltype(params.activation.kind)::Relu6, decltype(params.activation.kind)::Hardswish, decltype(params.activation.kind)::Mish, decltype(params.activation.kind)::Gelu});
   params.activation.slope = reader.floatScalar();
   params.roundsSteps = reader.flagScalar();
   reader.operand(operands.x, {.isOptional = true});
@@ -469,6 +628,104 @@ void decode(Reader& reader, [[maybe_unused]] NormBackwardParams& params, NormBac
   reader.operand(operands.gradBias, {.isWritten = true, .isOptional = true});
   reader.operand(operands.gradX, {.isWritten = true, .isOptional = true});
   reader.operand(operands.gradResidual, {.isWritten = true, .isOptional = true});
+}
+
+struct LayerNormOperands {
+  LaunchOperand x;
+  LaunchOperand weight;
+  LaunchOperand bias;
+  LaunchOperand y;
+  LaunchOperand mean;
+  LaunchOperand invStd;
+};
+
+template <class Reader>
+void decode(Reader& reader, [[maybe_unused]] LayerNormParams& params, LayerNormOperands& operands) {
+  params.rows = reader.sizeScalar();
+  params.length = reader.size32Scalar();
+  params.eps = reader.floatScalar();
+  reader.operand(operands.x, {});
+  reader.operand(operands.weight, {.isOptional = true});
+  reader.operand(operands.bias, {.isOptional = true});
+  reader.operand(operands.y, {.isWritten = true});
+  reader.operand(operands.mean, {.isWritten = true});
+  reader.operand(operands.invStd, {.isWritten = true});
+}
+
+struct LayerNormBackwardOperands {
+  LaunchOperand x;
+  LaunchOperand gradient;
+  LaunchOperand weight;
+  LaunchOperand mean;
+  LaunchOperand invStd;
+  LaunchOperand gradX;
+  LaunchOperand gradWeight;
+  LaunchOperand gradBias;
+};
+
+template <class Reader>
+void decode(Reader& reader, [[maybe_unused]] LayerNormBackwardParams& params, LayerNormBackwardOperands& operands) {
+  params.rows = reader.sizeScalar();
+  params.length = reader.size32Scalar();
+  reader.operand(operands.x, {});
+  reader.operand(operands.gradient, {});
+  reader.operand(operands.weight, {.isOptional = true});
+  reader.operand(operands.mean, {});
+  reader.operand(operands.invStd, {});
+  reader.operand(operands.gradX, {.isWritten = true});
+  reader.operand(operands.gradWeight, {.isWritten = true, .isOptional = true});
+  reader.operand(operands.gradBias, {.isWritten = true, .isOptional = true});
+}
+
+struct GroupNormOperands {
+  LaunchOperand x;
+  LaunchOperand weight;
+  LaunchOperand bias;
+  LaunchOperand y;
+  LaunchOperand mean;
+  LaunchOperand invStd;
+};
+
+template <class Reader>
+void decode(Reader& reader, [[maybe_unused]] GroupNormParams& params, GroupNormOperands& operands) {
+  params.images.batch = reader.size32Scalar();
+  params.images.pixels = reader.sizeScalar();
+  params.images.channels = reader.size32Scalar();
+  params.images.groups = reader.size32Scalar();
+  params.eps = reader.floatScalar();
+  reader.operand(operands.x, {});
+  reader.operand(operands.weight, {.isOptional = true});
+  reader.operand(operands.bias, {.isOptional = true});
+  reader.operand(operands.y, {.isWritten = true});
+  reader.operand(operands.mean, {.isWritten = true});
+  reader.operand(operands.invStd, {.isWritten = true});
+}
+
+struct GroupNormBackwardOperands {
+  LaunchOperand x;
+  LaunchOperand gradient;
+  LaunchOperand weight;
+  LaunchOperand mean;
+  LaunchOperand invStd;
+  LaunchOperand gradX;
+  LaunchOperand gradWeight;
+  LaunchOperand gradBias;
+};
+
+template <class Reader>
+void decode(Reader& reader, [[maybe_unused]] GroupNormBackwardParams& params, GroupNormBackwardOperands& operands) {
+  params.images.batch = reader.size32Scalar();
+  params.images.pixels = reader.sizeScalar();
+  params.images.channels = reader.size32Scalar();
+  params.images.groups = reader.size32Scalar();
+  reader.operand(operands.x, {});
+  reader.operand(operands.gradient, {});
+  reader.operand(operands.weight, {.isOptional = true});
+  reader.operand(operands.mean, {});
+  reader.operand(operands.invStd, {});
+  reader.operand(operands.gradX, {.isWritten = true});
+  reader.operand(operands.gradWeight, {.isWritten = true, .isOptional = true});
+  reader.operand(operands.gradBias, {.isWritten = true, .isOptional = true});
 }
 
 struct NmsOperands {

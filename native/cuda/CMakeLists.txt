@@ -34,8 +34,8 @@ else()
 endif()
 string(REGEX REPLACE "a?;|a$" "," built_architectures "${HALFCORE_CUDA_ARCHITECTURES}")
 set_property(SOURCE cards.cc PROPERTY COMPILE_DEFINITIONS HALFCORE_BUILT_ARCHITECTURES=${built_architectures})
-set_property(SOURCE kernels/boxes.cu kernels/map/dense.cu kernels/map/strided.cu kernels/norm/backward.cu
-  APPEND PROPERTY COMPILE_OPTIONS --fmad=false)
+set_property(SOURCE kernels/boxes.cu kernels/map/dense.cu kernels/map/strided.cu
+  kernels/norm/forward.cu kernels/norm/backward.cu APPEND PROPERTY COMPILE_OPTIONS --fmad=false)
 # Exact division branches, which makes a fused SiLU slow. The other kind is within two units of float32's last place.
 set_property(SOURCE kernels/gemm/mma_float16.cu kernels/gemm/mma_bfloat16.cu ${hopper_sources}
   kernels/gemm/simt.cu kernels/gemm/split_sums.cu kernels/epilogue/separate.cu

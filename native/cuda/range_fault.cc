@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "core/bad_roi.h"
 #include "core/error.h"
 #include "core/sum_overflow.h"
 
@@ -13,9 +14,10 @@ void RangeFault::throwIfRaised() const {
     return Error(Error::Code::Argument,
                  "index " + std::to_string(value) + " is out of range for size " + std::to_string(size) + earlier(ops));
   };
-  if (source == kGather) throw badIndex("gather or indexSelect");
+  if (source == kGather) throw badIndex("gather, indexSelect, index or embedding");
   if (source == kScatter) throw badIndex("scatter, scatterAdd or oneHot");
   if (source == kLabel) throw badIndex("crossEntropy");
+  if (source == kRoi) throw badRoi(value, size, earlier("roiAlign"));
   if (source == kSum) throw sumOverflow(value, earlier("sum"));
   if (source == kRunningSum) throw sumOverflow(value, earlier("cumsum"));
   if (source == kScatteredSum) throw sumOverflow(value, earlier("scatterAdd"));

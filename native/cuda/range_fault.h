@@ -7,7 +7,7 @@ namespace halfcore::cuda {
 // Where kernels leave the first index or integer sum that they find out of range. It travels to the host with the next
 // read.
 struct RangeFault {
-  enum Source : int32_t { kNone, kGather, kScatter, kLabel, kSum, kRunningSum, kScatteredSum };
+  enum Source : int32_t { kNone, kGather, kScatter, kLabel, kSum, kRunningSum, kScatteredSum, kRoi };
 
   int32_t source;
   int64_t value;

@@ -56,10 +56,88 @@ HC_INLINE F geluSlope(F x) {
 }
 
 template <class F>
+HC_INLINE F gelu(F x) {
+  return x * normalCdf(x);
+}
+
+// (1 + tanh(u)) / 2 is the sigmoid of 2u, which keeps its digits in the left tail.
+template <class F>
+HC_INLINE F tanhGeluLogit(F x) {
+  return x * (1.59576912f + 0.0713548163f * x * x);
+}
+
+template <class F>
+HC_INLINE F tanhGeluSlope(F x) {
+  const F logit = tanhGeluLogit(x);
+  const F bend = sigmoidSlope(logit);
+  return sigmoid(logit) + select(bend == 0.0f, bend, bend * x * (1.59576912f + 0.214064449f * x * x));
+}
+
+template <class F>
+HC_INLINE F relu6(F x) {
+  return select(x > 6.0f, F(6.0f), relu(x));
+}
+
+template <class F>
+HC_INLINE F relu6Gradient(F gradient, F x) {
+  return select(x <= 0.0f || x >= 6.0f, F(0.0f), gradient);
+}
+
+template <class F>
+HC_INLINE F hardsigmoid(F x) {
+  return relu6(x + 3.0f) * (1.0f / 6);
+}
+
+template <class F>
+HC_INLINE F hardswish(F x) {
+  return x * hardsigmoid(x);
+}
+
+template <class F>
+HC_INLINE F hardswishGradient(F gradient, F x) {
+  return select(x <= -3.0f, F(0.0f), select(x >= 3.0f, gradient, gradient * fma(x, F(1.0f / 3), F(0.5f))));
+}
+
+// tanh(softplus(x)) is n / (n + 2), where n = e^x (e^x + 2). It is 1 long before n could overflow.
+constexpr float kMishSaturation = 20.0f;
+
+template <class F>
+HC_INLINE F mish(F x) {
+  const F growth = exp(select(x > kMishSaturation, F(kMishSaturation), x));
+  const F n = growth * (growth + 2.0f);
+  return x * (n / (n + 2.0f));
+}
+
+template <class F>
+HC_INLINE F mishSlope(F x) {
+  const F bounded = select(x > kMishSaturation, F(kMishSaturation), x);
+  const F growth = exp(bounded);
+  const F n = growth * (growth + 2.0f);
+  const F share = 1.0f / (n + 2.0f);
+  return n * share + bounded * (4.0f * growth * share) * ((growth + 1.0f) * share);
+}
+
+// e^x - 1, which keeps its digits near 0.
+template <class F>
+HC_INLINE F expm1OfNegative(F x) {
+  const F t = tanh(0.5f * x);
+  return 2.0f * t / (1.0f - t);
+}
+
+// For the kinds that suit products.
+template <class F>
 HC_INLINE F activate(Activation activation, F x) {
   if (activation.kind == Activation::Kind::None) return x;
   if (activation.kind == Activation::Kind::Relu) return relu(x);
   return activation.kind == Activation::Kind::LeakyRelu ? leakyRelu(x, activation.slope) : silu(x);
+}
+
+template <class F>
+HC_INLINE F activateAnyKind(Activation activation, F x) {
+  if (activation.suitsProducts()) return activate(activation, x);
+  if (activation.kind == Activation::Kind::Relu6) return relu6(x);
+  if (activation.kind == Activation::Kind::Hardswish) return hardswish(x);
+  return activation.kind == Activation::Kind::Mish ? mish(x) : gelu(x);
 }
 
 // For Relu and LeakyRelu, whose slope depends only on whether the input was positive.
@@ -72,6 +150,10 @@ template <class F>
 HC_INLINE F activationGradient(Activation activation, F gradient, F x) {
   if (activation.kind == Activation::Kind::None) return gradient;
   if (activation.kind == Activation::Kind::Silu) return gradient * siluSlope(x);
+  if (activation.kind == Activation::Kind::Relu6) return relu6Gradient(gradient, x);
+  if (activation.kind == Activation::Kind::Hardswish) return hardswishGradient(gradient, x);
+  if (activation.kind == Activation::Kind::Mish) return gradient * mishSlope(x);
+  if (activation.kind == Activation::Kind::Gelu) return gradient * geluSlope(x);
   return maskedGradient(activation, gradient, x > 0.0f);
 }
 

@@ -21,6 +21,15 @@ HC_INLINE F floorQuotient(F a, F b) {
   return select(b == 0.0f, a / b, lowered);
 }
 
+// x / (x^2 + y^2), with no square that overflows or vanishes. 0 at the origin.
+template <class F>
+HC_INLINE F angleSlope(F y, F x) {
+  const F size = greater(abs(x), abs(y));
+  const F across = x / size;
+  const F up = y / size;
+  return select(size == 0.0f, F(0.0f), across / (across * across + up * up) / size);
+}
+
 // Every elementwise formula, as X(name, inputs, expression). The inputs are a, b and c, and k holds the coefficients.
 // In a gradient, a is the upstream gradient. TypeScript finds a formula by its name.
 // clang-format off
@@ -54,6 +63,8 @@ HC_INLINE F floorQuotient(F a, F b) {
   X(sin, 1, sin(a)) \
   X(cos, 1, cos(a)) \
   X(atan, 1, atan(a)) \
+  X(atan2, 2, atan2(a, b)) \
+  X(erf, 1, erf(a)) \
   X(floor, 1, floor(a)) \
   X(ceil, 1, ceil(a)) \
   X(round, 1, rint(a)) \
@@ -69,7 +80,13 @@ HC_INLINE F floorQuotient(F a, F b) {
   X(sigmoid, 1, sigmoid(a)) \
   X(tanh, 1, tanh(a)) \
   X(silu, 1, silu(a)) \
-  X(gelu, 1, a * normalCdf(a)) \
+  X(gelu, 1, gelu(a)) \
+  X(tanhGelu, 1, a * sigmoid(tanhGeluLogit(a))) \
+  X(relu6, 1, relu6(a)) \
+  X(hardsigmoid, 1, hardsigmoid(a)) \
+  X(hardswish, 1, hardswish(a)) \
+  X(mish, 1, mish(a)) \
+  X(elu, 1, select(a > 0.0f, a, k.alpha * expm1OfNegative(a))) \
   X(softplus, 1, softplus(a)) \
   X(binaryCrossEntropy, 2, binaryCrossEntropy(a, b)) \
   X(focalLoss, 2, focalLoss(a, b, k.alpha, k.beta)) \
@@ -90,12 +107,20 @@ HC_INLINE F floorQuotient(F a, F b) {
   X(sinGradient, 2, a * cos(b)) \
   X(cosGradient, 2, -a * sin(b)) \
   X(atanGradient, 2, a / (1.0f + b * b)) \
+  X(atan2Gradient, 3, a * k.alpha * angleSlope(b, c)) \
+  X(erfGradient, 2, a * 1.12837917f * exp(-b * b)) \
   X(reluGradient, 2, select(b <= 0.0f, F(0.0f), a)) \
   X(leakyReluGradient, 2, select(b > 0.0f, a, a * k.alpha)) \
   X(sigmoidGradient, 2, a * sigmoidSlope(b)) \
   X(tanhGradient, 2, a * (4.0f * sigmoidSlope(2.0f * b))) \
   X(siluGradient, 2, a * siluSlope(b)) \
   X(geluGradient, 2, a * geluSlope(b)) \
+  X(tanhGeluGradient, 2, a * tanhGeluSlope(b)) \
+  X(relu6Gradient, 2, relu6Gradient(a, b)) \
+  X(hardsigmoidGradient, 2, select(abs(b) < 3.0f, a * (1.0f / 6), F(0.0f))) \
+  X(hardswishGradient, 2, hardswishGradient(a, b)) \
+  X(mishGradient, 2, a * mishSlope(b)) \
+  X(eluGradient, 2, select(b > 0.0f, a, a * k.alpha * exp(b))) \
   X(softplusGradient, 2, a * sigmoid(b)) \
   X(binaryCrossEntropyGradient, 3, a * Sigmoids<F>(b).excess(c)) \
   X(focalLossGradient, 3, a * focalSlope<false>(b, c, k.alpha, k.beta)) \

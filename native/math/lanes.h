@@ -27,6 +27,7 @@ HC_INLINE float erf(float x) { return erff(x); }
 HC_INLINE float sin(float x) { return sinf(x); }
 HC_INLINE float cos(float x) { return cosf(x); }
 HC_INLINE float atan(float x) { return atanf(x); }
+HC_INLINE float atan2(float y, float x) { return atan2f(y, x); }
 HC_INLINE float pow(float x, float y) { return powf(x, y); }
 HC_INLINE float fmod(float x, float y) { return fmodf(x, y); }
 

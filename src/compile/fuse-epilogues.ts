@@ -1,5 +1,6 @@
 // Moves the launches that follow a convolution or a matmul into its epilogue. native/core/families/epilogue.h has the stages.
-import { type FamilyScalars, noEpilogue } from '../launch/families.js';
+import { noActivation, suitsProducts } from '../launch/activations.js';
+import type { FamilyScalars } from '../launch/families.js';
 import { Dataflow } from './dataflow.js';
 import { elementwiseUseOf } from './loop-steps.js';
 import { gradientScaleOf, statisticsOf } from './norms.js';
@@ -45,7 +46,7 @@ function normStage(product: Product, norm: LaunchStep<'normForward'>): Stage | u
   const coversOut = x?.storage === out.storage && x.offset === 0 && rows * channels === out.layout.numel;
   const fits = coversOut && channels === channelsOf(product) && isLikeOut(x) && isLikeOut(residual);
   if (statistics !== 'running' || !y || !fits || progressOf(product) > 0) return undefined;
-  if (residual?.storage === out.storage || (mask && channels % 8 !== 0)) return undefined;
+  if (residual?.storage === out.storage || (mask && channels % 8 !== 0) || !suitsProducts(activation)) return undefined;
   const { step, scale } = statisticsOf(norm);
   const activates = activation.kind !== 'none';
   return {
@@ -73,7 +74,7 @@ function normGradientStage(product: Product, norm: LaunchStep<'normBackward'>): 
     return { operands: { gateMask, gradientScale: scale, unscaled: gradResidual, out: gradX }, preparation: step };
   }
   if (!isGated || gradResidual === undefined || !(gradX || gradWeight)) return undefined;
-  const scalars = { ...norm.scalars, activation: noEpilogue.activation };
+  const scalars = { ...norm.scalars, activation: noActivation };
   const remainder = { ...norm, scalars, operands: { ...kept, gradient: gradResidual, residual: undefined } };
   return { operands: { gateMask, out: gradResidual }, remainder };
 }

@@ -1,5 +1,6 @@
 // Takes batch norms apart, so that the other passes can fuse what they do to each element.
 import { dtypes } from '../core/dtype.js';
+import { isRectifier, noActivation } from '../launch/activations.js';
 import { Dataflow } from './dataflow.js';
 import { accessOf, loopOf, stepOf } from './loop-steps.js';
 import { applying } from './loops.js';
@@ -14,7 +15,7 @@ export function statisticsOf(norm: LaunchStep<'normForward'>): { step: LaunchSte
   const slot = { ...temporary(vectors.mean.storage.device, 4 * channels), isWeightCopy: statistics === 'running' };
   const scale = vectorOf(slot, float32, channels);
   const operands = { ...vectors, x: statistics === 'batch' ? x : undefined, scale };
-  return { step: { ...norm, scalars: { ...norm.scalars, activation: { kind: 'none', slope: 0 } }, operands }, scale };
+  return { step: { ...norm, scalars: { ...norm.scalars, activation: noActivation }, operands }, scale };
 }
 
 /** What a frozen norm's backward multiplies each channel by, and the step that finds it, if it needs one. */
@@ -40,7 +41,7 @@ export function forgetFrozenInputs(steps: readonly Step[]): Step[] {
     if (activation.kind !== 'none' && kept.mask === undefined) {
       const source = flow.lastWriter(kept.mean.storage, position);
       const norm = flow.at(source);
-      if (activation.kind === 'silu' || channels % 8 !== 0 || norm?.family !== 'normForward') continue;
+      if (!isRectifier(activation.kind) || channels % 8 !== 0 || norm?.family !== 'normForward') continue;
       const bytes = (rows * channels) / 8;
       kept.mask = norm.operands.mask ?? vectorOf(temporary(kept.mean.storage.device, bytes), uint8, bytes);
       flow.set(source, { ...norm, operands: { ...norm.operands, mask: kept.mask } });

@@ -1,20 +1,14 @@
 // Moves the add and the activation that follow a training norm, and the activation's gradient, into the norm's kernels.
 // A plainly written network then costs what one with fused options does. Eval-mode norms go into epilogues instead.
-import type { Formula } from '../launch/formulas.js';
+import { activationKinds, isRectifier } from '../launch/activations.js';
 import { Dataflow } from './dataflow.js';
 import { type ElementwiseUse, elementwiseUseOf } from './loop-steps.js';
 import { prune } from './prune.js';
 import { jointOrigin, type LaunchStep, type Step, usesOf, type View } from './steps.js';
 
 type Forward = LaunchStep<'normForward'>;
-type Kind = Forward['scalars']['activation']['kind'];
 
-const kinds: Partial<Record<Formula, Kind>> = { relu: 'relu', leakyRelu: 'leakyRelu', silu: 'silu' };
-const kindsOfGradients: Partial<Record<Formula, Kind>> = {
-  reluGradient: 'relu',
-  leakyReluGradient: 'leakyRelu',
-  siluGradient: 'silu',
-};
+const kinds = activationKinds.filter((kind) => kind !== 'none');
 
 const isSame = (a: View | undefined, b: View): boolean => a?.storage === b.storage && a.offset === b.offset;
 
@@ -33,7 +27,7 @@ function raiseGradient(flow: Dataflow, position: number, norm: LaunchStep<'normB
   const { x, gradient, mean, gradResidual } = norm.operands;
   const start = flow.lastWriter(mean.storage, position);
   const [forward, map] = [flow.at(start), sourceOf(flow, gradient, position)];
-  const kind = map && kindsOfGradients[map.formula];
+  const kind = kinds.find((each) => map?.formula === `${each}Gradient`);
   if (!map || !kind || !isTraining(forward) || norm.scalars.activation.kind !== 'none' || gradResidual) return;
   const { y, weight, bias, residual } = forward.operands;
   if (residual || !isSame(x, forward.operands.x as View) || flow.writersOf(y.storage).length > 1) return;
@@ -41,7 +35,7 @@ function raiseGradient(flow: Dataflow, position: number, norm: LaunchStep<'normB
   // The ReLUs save their output, whose sign is their input's.
   const [upstream, saved] = map.inputs as [View, View];
   const activation = isSame(saved, y) ? undefined : sourceOf(flow, saved, map.position);
-  const keepsSign = kind !== 'silu' && activation?.formula === kind && activation.alpha >= 0;
+  const keepsSign = isRectifier(kind) && activation?.formula === kind && activation.alpha >= 0;
   if (!isSame(saved, y) && !(keepsSign && isSame(activation.inputs[0], y))) return;
   const hasChanged = (view: View | undefined, since: number): boolean =>
     view !== undefined && flow.isWrittenBetween(view.storage, since, position);
@@ -65,7 +59,7 @@ function raiseNext(flow: Dataflow, position: number): number | undefined {
   const next = residual && !norm.scalars.roundsSteps ? undefined : flow.soleReader(y.storage);
   const map = next === undefined ? undefined : elementwiseUseOf(flow.at(next), y);
   if (next === undefined || map === undefined || !flow.canMove(position, next)) return undefined;
-  const kind = kinds[map.formula];
+  const kind = kinds.find((each) => map.formula === each);
   const others = map.inputs.filter((input) => !isSame(input, y));
   const adds = map.formula === 'add' && others.length === 1 && residual === undefined;
   if (!adds && !(kind && others.length === 0)) return undefined;

@@ -2,7 +2,7 @@
 import { types } from 'node:util';
 import { type DType, dtypes, type FloatType, isFloat } from './dtype.js';
 import { describe, type ErrorCode, fail, formatShape, named, renamed, warn } from './errors.js';
-import { rowMajor, type Shape, sameNumbers } from './layout.js';
+import { broadcastsTo, rowMajor, type Shape, sameNumbers } from './layout.js';
 import { type AnyTensor, Tensor } from './tensor.js';
 
 export function checkTensor(value: unknown, what: string): asserts value is AnyTensor {
@@ -48,12 +48,22 @@ export function checkShapeOf(x: AnyTensor, what: string, shape: Shape): void {
   }
 }
 
-/** A float vector that goes with `partner`, if given. */
-export function checkOptionalVector(value: unknown, what: string, size: number, partner: AnyTensor): void {
+export function checkBroadcastsTo(x: AnyTensor, what: string, shape: Shape): void {
+  if (!broadcastsTo(x.sizes, shape)) {
+    fail('SHAPE', `expected ${what} to broadcast to ${formatShape(shape)}, got ${formatShape(x.shape)}`);
+  }
+}
+
+/** Floats that go with `partner`, if given. */
+export function checkOptionalFloats(value: unknown, what: string, shape: Shape, partner: AnyTensor): void {
   if (value === undefined) return;
   checkFloat(value, what);
-  checkShapeOf(value, what, [size]);
+  checkShapeOf(value, what, shape);
   checkSameDevice(partner, value);
+}
+
+export function checkOptionalVector(value: unknown, what: string, size: number, partner: AnyTensor): void {
+  if (value !== undefined) checkOptionalFloats(value, what, [size], partner);
 }
 
 const noOptions = Object.freeze({});
@@ -71,6 +81,13 @@ export function checkOptions<T extends object>(
     if (!known.includes(key)) fail('ARGUMENT', `unknown option '${key}'; the options are ${known.join(', ')}`);
   }
   return options;
+}
+
+/** A last argument that may also come by name, as in `chunk(x, 2, 1)` and `chunk(x, 2, { dim: 1 })`. */
+export type Nameable<Name extends string, T> = T | { readonly [Key in Name]?: T };
+
+export function unnamed(argument: unknown, name: string): unknown {
+  return isRecord(argument) ? checkOptions(argument, [name])[name] : argument;
 }
 
 function describeRange(low: number, high: number, unbounded: number): string {

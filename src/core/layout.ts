@@ -37,11 +37,12 @@ export function rowMajor(rank: number): Order {
   return ranges[rank] ?? fail('SHAPE', `a tensor can have up to ${maxRank} dims, not ${rank}`);
 }
 
-export function withDimLast(rank: number, dim: number): Order {
-  return rank === 4 && dim === 1 ? channelsLast : [...replaced(rowMajor(rank), dim), dim];
-}
-
 export const channelsLast: Order = [0, 2, 3, 1];
+const channelsLastByRank: readonly (Order | undefined)[] = [...Array<undefined>(4), channelsLast, [0, 2, 3, 4, 1]];
+
+export function withDimLast(rank: number, dim: number): Order {
+  return (dim === 1 && channelsLastByRank[rank]) || [...replaced(rowMajor(rank), dim), dim];
+}
 
 /** A shape with strides in elements. Immutable, so tensors share it. Users see only frozen copies of its arrays. */
 export class Layout {
@@ -108,7 +109,7 @@ export class Layout {
   get order(): Order {
     if (this.#order === undefined) {
       const { shape, strides } = this;
-      const base = shape.length === 4 && strides[1] === 1 ? channelsLast : rowMajor(shape.length);
+      const base = (strides[1] === 1 && channelsLastByRank[shape.length]) || rowMajor(shape.length);
       const isOrdered = (dim: number): boolean => shape[dim] !== 1 && strides[dim] !== 0;
       const sorted = base.filter(isOrdered).sort((a, b) => Math.abs(at(strides, b)) - Math.abs(at(strides, a)));
       let next = 0;
@@ -116,6 +117,11 @@ export class Layout {
       this.#order = sameNumbers(order, base) ? base : order;
     }
     return this.#order;
+  }
+
+  /** Of images or volumes. */
+  get isChannelsLast(): boolean {
+    return this.order === channelsLastByRank[this.shape.length];
   }
 
   /** A dense layout of the same shape and order. */

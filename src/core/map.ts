@@ -6,7 +6,7 @@ import { launch, withStrides } from '../launch/launch.js';
 import type { Device } from './device.js';
 import { type DType, isFloat, isHalf, roundToOdd } from './dtype.js';
 import { fail } from './errors.js';
-import { at, broadcastShapes, channelsLast, Layout, type Shape, sameNumbers } from './layout.js';
+import { at, broadcastShapes, Layout, type Shape, sameNumbers } from './layout.js';
 import { type AnyTensor, empty, type Tensor } from './tensor.js';
 
 export type MapInput = AnyTensor | number;
@@ -61,7 +61,7 @@ function leader(a: AnyTensor, b: AnyTensor): AnyTensor {
   if (a.numel !== b.numel) return a.numel > b.numel ? a : b;
   const isExpanded = (x: AnyTensor): boolean => !x.layout.isDense && x.layout.strides.includes(0);
   if (isExpanded(a) !== isExpanded(b)) return isExpanded(a) ? b : a;
-  return b.layout.order === channelsLast ? b : a;
+  return b.layout.isChannelsLast ? b : a;
 }
 
 /** Whether the first input is a dense float, and the other tensors have its shape and strides, as in most calls. */

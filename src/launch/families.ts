@@ -13,6 +13,7 @@ const orNumber = <const O extends object>(operand: O) => ({ ...operand, orNumber
 
 const lines = { outer: 'size', length: 'size', inner: 'size' } as const;
 const activation = { kind: ['none', 'relu', 'leakyRelu', 'silu'], slope: 'float' } as const;
+const normActivation = { kind: [...activation.kind, 'relu6', 'hardswish', 'mish', 'gelu'], slope: 'float' } as const;
 const indexing = { extents: 'extents', dim: 'count32', tableSize: 'count', allowPadding: 'flag' } as const;
 const convAxis = {
   input: 'size32',
@@ -31,7 +32,39 @@ const resampleAxis = {
   padAfter: 'count32',
   scale: 'float',
   alignCorners: 'flag',
+  countsPadding: 'flag',
 } as const;
+const attention = {
+  batch: 'size32',
+  heads: 'size32',
+  queries: 'size32',
+  keys: 'size32',
+  keySize: 'size32',
+  valueSize: 'size32',
+  scale: 'float',
+  isCausal: 'flag',
+  dropout: 'float',
+} as const;
+const attentionInputs = {
+  query: strided(read),
+  key: strided(read),
+  value: strided(read),
+  mask: optional(strided(read)),
+  seed: optional(read),
+};
+const scoresOf = ({ batch, heads, queries, keys }: ScalarsOf<typeof attention>) => batch * heads * queries * keys;
+const groupedImages = { batch: 'size32', pixels: 'size', channels: 'size32', groups: 'size32' } as const;
+const normOperands = { x: read, weight: optional(read), bias: optional(read), y: write, mean: write, invStd: write };
+const normGradientOperands = {
+  x: read,
+  gradient: read,
+  weight: optional(read),
+  mean: read,
+  invStd: read,
+  gradX: write,
+  gradWeight: optional(write),
+  gradBias: optional(write),
+};
 const coefficients = { alpha: 'float', beta: 'float' } as const;
 const mapInput = orNumber(strided(read));
 const epilogue = { roundsNorm: 'flag', roundsSum: 'flag', activation } as const;
@@ -111,7 +144,7 @@ export const families = {
   softmax: family({
     header: 'lines',
     scalars: { kind: ['softmax', 'logSoftmax', 'crossEntropy'], lines, ignoreIndex: 'integer', smoothing: 'float' },
-    operands: { x: read, gradient: optional(read), labels: optional(read), out: write },
+    operands: { x: read, gradient: optional(read), labels: optional(read), weights: optional(read), out: write },
   }),
 
   scan: family({ header: 'lines', scalars: { lines }, operands: { x: read, out: write } }),
@@ -137,7 +170,7 @@ export const families = {
   resample: family({
     header: 'resample',
     scalars: {
-      kind: ['max', 'average', 'adaptive', 'nearest', 'bilinear'],
+      kind: ['max', 'adaptiveMax', 'average', 'adaptive', 'nearest', 'nearestExact', 'bilinear'],
       backward: 'flag',
       batch: 'size32',
       channels: 'size32',
@@ -145,6 +178,77 @@ export const families = {
       width: resampleAxis,
     },
     operands: { source: read, savedWinners: optional(read), out: write, winners: optional(write) },
+  }),
+
+  filterLines: family({
+    header: 'resample',
+    scalars: { lines, outputs: 'size32', taps: 'size32' },
+    operands: { x: read, starts: read, weights: read, out: write },
+  }),
+
+  gridSample: family({
+    header: 'sampling',
+    scalars: {
+      mode: ['nearest', 'bilinear', 'bicubic'],
+      padding: ['zeros', 'border', 'reflection'],
+      alignCorners: 'flag',
+      batch: 'size32',
+      channels: 'size32',
+      points: 'size32',
+      axes: 'size32',
+      depth: 'size32',
+      height: 'size32',
+      width: 'size32',
+    },
+    operands: {
+      x: optional(read),
+      grid: read,
+      gradient: optional(read),
+      y: optional(write),
+      gradX: optional(write),
+      gradGrid: optional(write),
+    },
+  }),
+
+  roiAlign: family({
+    header: 'sampling',
+    scalars: {
+      backward: 'flag',
+      batch: 'size32',
+      channels: 'size32',
+      height: 'size32',
+      width: 'size32',
+      boxes: 'size32',
+      binsDown: 'size32',
+      binsAcross: 'size32',
+      spatialScale: 'float',
+      samplingRatio: 'count32',
+      aligned: 'flag',
+    },
+    operands: { source: read, rois: read, out: write },
+  }),
+
+  attention: family({
+    header: 'attention',
+    scalars: { problem: attention },
+    operands: { ...attentionInputs, out: strided(write), normalisers: optional(write) },
+    flops: ({ problem }) => 2 * scoresOf(problem) * (problem.keySize + problem.valueSize),
+  }),
+
+  attentionBackward: family({
+    header: 'attention',
+    scalars: { problem: attention },
+    operands: {
+      ...attentionInputs,
+      out: strided(read),
+      gradient: strided(read),
+      normalisers: read,
+      gradQuery: strided(write),
+      gradKey: strided(write),
+      gradValue: strided(write),
+      gradScores: optional(write),
+    },
+    flops: ({ problem }) => 2 * scoresOf(problem) * (3 * problem.keySize + 2 * problem.valueSize),
   }),
 
   matmul: family({
@@ -188,7 +292,7 @@ export const families = {
       parts: 'count',
       momentum: 'float',
       eps: 'float',
-      activation,
+      activation: normActivation,
       roundsSteps: 'flag',
     },
     operands: {
@@ -212,7 +316,7 @@ export const families = {
 
   normBackward: family({
     header: 'norm',
-    scalars: { rows: 'size', channels: 'size32', training: 'flag', activation, roundsSteps: 'flag' },
+    scalars: { rows: 'size', channels: 'size32', training: 'flag', activation: normActivation, roundsSteps: 'flag' },
     operands: {
       x: optional(read),
       gradient: read,
@@ -230,6 +334,30 @@ export const families = {
       gradX: optional(write),
       gradResidual: optional(write),
     },
+  }),
+
+  layerNorm: family({
+    header: 'sample_norm',
+    scalars: { rows: 'size', length: 'size32', eps: 'float' },
+    operands: normOperands,
+  }),
+
+  layerNormBackward: family({
+    header: 'sample_norm',
+    scalars: { rows: 'size', length: 'size32' },
+    operands: normGradientOperands,
+  }),
+
+  groupNorm: family({
+    header: 'sample_norm',
+    scalars: { images: groupedImages, eps: 'float' },
+    operands: normOperands,
+  }),
+
+  groupNormBackward: family({
+    header: 'sample_norm',
+    scalars: { images: groupedImages },
+    operands: normGradientOperands,
   }),
 
   nms: family({

@@ -9,7 +9,9 @@ export const formulas = [
   'greaterGradient', 'clampGradient', 'absGradient', 'squareGradient', 'sqrtGradient', 'rsqrtGradient', 'expGradient',
   'log1pGradient', 'sinGradient', 'cosGradient', 'atanGradient', 'reluGradient', 'leakyReluGradient',
   'sigmoidGradient', 'tanhGradient', 'siluGradient', 'geluGradient', 'softplusGradient', 'binaryCrossEntropyGradient',
-  'focalLossGradient', 'focalTargetGradient', 'smoothL1Gradient', 'squaredErrorGradient',
+  'focalLossGradient', 'focalTargetGradient', 'smoothL1Gradient', 'squaredErrorGradient', 'erf', 'erfGradient',
+  'atan2', 'atan2Gradient', 'relu6', 'relu6Gradient', 'hardsigmoid', 'hardsigmoidGradient', 'hardswish',
+  'hardswishGradient', 'mish', 'mishGradient', 'elu', 'eluGradient', 'tanhGelu', 'tanhGeluGradient',
 ] as const;
 
 export type Formula = (typeof formulas)[number];

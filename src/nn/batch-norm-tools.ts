@@ -8,8 +8,8 @@ import { operation, scope } from '../core/scope.js';
 import type { Tensor } from '../core/tensor.js';
 import { assign, clone } from '../ops/convert.js';
 import { BatchNorm, BatchNorm2d } from './batch-norm.js';
+import { Conv2d } from './conv-layers.js';
 import { checkModule, type Module } from './module.js';
-import { Conv2d } from './weighted-layers.js';
 
 export function batchNormsIn(model: Module): BatchNorm[] {
   checkModule(model, 'the model');

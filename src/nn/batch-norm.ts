@@ -10,9 +10,9 @@ import { convolveWithMoments } from '../ops/conv.js';
 import { ones, zeros } from '../ops/creation.js';
 import type { GatherRanks } from '../ops/synchronised-norm.js';
 import { asCallOf } from './calls.js';
-import { buffer, parameter } from './members.js';
+import { Conv2d } from './conv-layers.js';
+import { buffer, parameter, underStateKeys } from './members.js';
 import { checkLayer, isPlain, type Layer, Module } from './module.js';
-import { Conv2d } from './weighted-layers.js';
 
 export interface BatchNormLayerOptions {
   /** Default 1e-5. */
@@ -24,11 +24,8 @@ export interface BatchNormLayerOptions {
   activation?: Activation;
 }
 
-const stateKeys: Readonly<Record<string, string>> = {
-  runningMean: 'running_mean',
-  runningVar: 'running_var',
-  numBatchesTracked: 'num_batches_tracked',
-};
+/** The dims that may follow [N, C]. */
+const inputForms = { BatchNorm1d: [[], ['L']], BatchNorm2d: [['H', 'W']], BatchNorm3d: [['D', 'H', 'W']] };
 
 /** Its parameters and statistics are float32, also after `to('float16')`. */
 export abstract class BatchNorm extends Module {
@@ -45,9 +42,9 @@ export abstract class BatchNorm extends Module {
   /** @internal Set when the statistics span the ranks' batches. */
   gatherRanks: GatherRanks | undefined;
   readonly #hasMoved = { runningMean: new Setting(false), runningVar: new Setting(false) };
-  readonly #name: string;
+  readonly #name: keyof typeof inputForms;
 
-  protected constructor(name: 'BatchNorm1d' | 'BatchNorm2d', channels: number, options?: BatchNormLayerOptions) {
+  protected constructor(name: keyof typeof inputForms, channels: number, options?: BatchNormLayerOptions) {
     super();
     const given = named(name, () => checkOptions(options, ['eps', 'momentum', 'affine', 'activation']));
     const { eps = 1e-5, momentum = 0.1, affine = true, activation } = given;
@@ -74,10 +71,9 @@ export abstract class BatchNorm extends Module {
   forward(x: Tensor, residual?: Tensor): Tensor {
     return operation(this.#name, () => {
       checkFloat(x, 'the input');
-      const isImages = this.#name === 'BatchNorm2d';
-      const channels = this.runningMean.numel;
-      if (!(isImages ? [4] : [2, 3]).includes(x.ndim) || x.sizes[1] !== channels) {
-        const expected = isImages ? `[N, ${channels}, H, W]` : `[N, ${channels}] or [N, ${channels}, L]`;
+      const [forms, channels] = [inputForms[this.#name], this.runningMean.numel];
+      if (!forms.some((dims) => dims.length + 2 === x.ndim) || x.sizes[1] !== channels) {
+        const expected = forms.map((dims) => `[${['N', channels, ...dims].join(', ')}]`).join(' or ');
         fail('SHAPE', `expected the input to be ${expected}, got ${formatShape(x.shape)}`);
       }
       return this.#counted(normalise(x, this.#options(residual), undefined, this.gatherRanks));
@@ -100,7 +96,7 @@ export abstract class BatchNorm extends Module {
 
   /** @internal */
   override fields(): [string, unknown][] {
-    return super.fields().map(([key, value]) => [Object.hasOwn(stateKeys, key) ? (stateKeys[key] ?? key) : key, value]);
+    return underStateKeys(super.fields(), ['runningMean', 'runningVar', 'numBatchesTracked']);
   }
 
   /** @internal */
@@ -150,5 +146,12 @@ export class BatchNorm2d extends BatchNorm {
     }
     const output = layer.forward(x);
     return residual === undefined ? this.forward(output) : this.forward(output, residual);
+  }
+}
+
+/** Batch norm of [N, C, D, H, W]. */
+export class BatchNorm3d extends BatchNorm {
+  constructor(channels: number, options?: BatchNormLayerOptions) {
+    super('BatchNorm3d', channels, options);
   }
 }

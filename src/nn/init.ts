@@ -3,11 +3,16 @@ import { checkChoice, checkFloat, checkNumber, checkOptions } from '../core/chec
 import type { DType } from '../core/dtype.js';
 import { fail, formatShape, named } from '../core/errors.js';
 import { Layout, product } from '../core/layout.js';
-import { map } from '../core/map.js';
+import { filled, map } from '../core/map.js';
 import { draw } from '../core/random.js';
+import { item } from '../core/reading.js';
 import { operation } from '../core/scope.js';
 import type { Tensor } from '../core/tensor.js';
+import { add, clamp, div, mul, sub, where } from '../ops/binary.js';
 import { assign } from '../ops/convert.js';
+import { eq, isNaN as isNan, le, logicalAnd } from '../ops/logic.js';
+import { any } from '../ops/reductions.js';
+import { log, log1p, neg, square } from '../ops/unary.js';
 
 /** Fills the tensor with `value`. Each initialiser works in place, and returns its tensor. */
 export function constant<D extends DType>(tensor: Tensor<D>, value: number): Tensor<D> {
@@ -44,6 +49,57 @@ export function normal(tensor: Tensor, options?: { mean?: number; std?: number }
   return operation('init.normal', () => {
     const { mean = 0, std = 1 } = checkOptions(options, ['mean', 'std']);
     return fillRandom(tensor, 'normal', checkNumber(std, 'std', 0), checkNumber(mean, 'mean'));
+  });
+}
+
+export interface TruncNormalOptions {
+  /** Default 0. */
+  mean?: number;
+  /** Default 1. */
+  std?: number;
+  /** The least value, which is not in units of `std`. Default -2. */
+  a?: number;
+  /** The greatest value. Default 2. */
+  b?: number;
+}
+
+/** Standard normal candidates for the range from `low` to `high`, and the logarithm of the chance of keeping each. */
+function propose(like: Tensor, low: number, high: number): { values: Tensor; logChance: Tensor | number } {
+  const drawn = (kind: 'uniform' | 'normal'): Tensor => draw(kind, Layout.dense(like.shape), 'float32', like.device);
+  // Robert's three proposals (1995). Whatever the range, the chosen one keeps at least a third.
+  const nearest = Math.max(low, 0);
+  if (high ** 2 - nearest ** 2 <= 2) {
+    const values = add(mul(drawn('uniform'), high - low), low);
+    return { values, logChance: mul(sub(nearest ** 2, square(values)), 0.5) };
+  }
+  if (low <= 0) return { values: drawn('normal'), logChance: 0 };
+  const rate = (low + Math.hypot(low, 2)) / 2;
+  const values = sub(low, div(log1p(neg(drawn('uniform'))), rate));
+  return { values, logChance: mul(square(sub(values, rate)), -0.5) };
+}
+
+/** Normal, but only from `a` to `b`. Waits for the GPU. */
+export function truncNormal(tensor: Tensor, options?: TruncNormalOptions): Tensor {
+  return operation('init.truncNormal', () => {
+    const { mean = 0, std = 1, a = -2, b = 2 } = checkOptions(options, ['mean', 'std', 'a', 'b']);
+    checkFloat(tensor, 'the tensor');
+    checkNumber(mean, 'mean');
+    checkNumber(b, 'b', checkNumber(a, 'a', -Infinity), Infinity);
+    const [below, above] = [(a - mean) / checkNumber(std, 'std', 0), (b - mean) / std];
+    const standard = filled(Layout.dense(tensor.shape), 'float32', tensor.device, Number.NaN);
+    // Mirrored if need be, so that the range reaches furthest on the right.
+    const [sign, low, high] = -below > above ? [-1, -above, -below] : [1, below, above];
+    // Past this, float32 cannot tell the values from the bound.
+    if (std === 0 || low > 1000) return assign(tensor, Math.min(Math.max(mean, a), b));
+    const fillSome = (): boolean => {
+      const { values, logChance } = propose(tensor, low, high);
+      const isLucky = le(log(draw('uniform', standard.layout, 'float32', tensor.device)), logChance);
+      const isKept = logicalAnd(isLucky, eq(values, clamp(values, { min: low, max: high })));
+      assign(standard, where(isKept, values, standard));
+      return item(any(isNan(standard)));
+    };
+    while (operation('init.truncNormal', fillSome));
+    return assign(tensor, clamp(add(mul(standard, sign * std), mean), { min: a, max: b }));
   });
 }
 

@@ -37,3 +37,9 @@ export function buffer<D extends DType>(tensor: Tensor<D>, options?: { persisten
     return tensor;
   });
 }
+
+/** Gives the `renamed` fields PyTorch's snake_case names, so that its weights load unchanged. */
+export function underStateKeys(fields: [string, unknown][], renamed: readonly string[]): [string, unknown][] {
+  const snakeCase = (key: string): string => key.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
+  return fields.map(([key, value]) => [renamed.includes(key) ? snakeCase(key) : key, value]);
+}

@@ -1,17 +1,23 @@
 // Norms whose statistics come from one sample.
-import { checkBoolean, checkFloat, checkInteger, checkNumber, checkOptions, checkShape } from '../core/checks.js';
+import { checkBoolean, checkFloat, checkInteger, checkNumber, checkOptions, checkRank } from '../core/checks.js';
 import { fail, formatShape, named } from '../core/errors.js';
-import { product, rowMajor, type Shape, sameNumbers } from '../core/layout.js';
+import type { Shape } from '../core/layout.js';
 import { operation } from '../core/scope.js';
 import type { Tensor } from '../core/tensor.js';
 import { ones, zeros } from '../ops/creation.js';
-import { standardise } from '../ops/standardise.js';
-import { reshape } from '../ops/views.js';
+import { checkNormalisedShape, groupNorm, instanceNorm, layerNorm } from '../ops/sample-norms.js';
+import { type AxisCount, spellings } from '../ops/window.js';
 import { parameter } from './members.js';
 import { Module } from './module.js';
 
 function affineParameters(shape: Shape, affine: unknown, what: string): [Tensor, Tensor] | [] {
   return checkBoolean(affine, what) ? [parameter(ones(shape)), parameter(zeros(shape))] : [];
+}
+
+function checkChannels(x: Tensor, channels: number): void {
+  checkFloat(x, 'the input');
+  if (x.shape[1] !== channels)
+    fail('SHAPE', `expected the input to be [N, ${channels}, ...], got ${formatShape(x.shape)}`);
 }
 
 /** Normalises each sample of [N, C, ...] over groups of channels. */
@@ -39,15 +45,68 @@ export class GroupNorm extends Module {
 
   forward(x: Tensor): Tensor {
     return operation('GroupNorm', () => {
-      checkFloat(x, 'the input');
-      if (x.shape[1] !== this.channels) {
-        fail('SHAPE', `expected the input to be [N, ${this.channels}, ...], got ${formatShape(x.shape)}`);
-      }
-      const grouped = [this.groups, this.channels / this.groups];
-      const [weight, bias] = [this.weight, this.bias].map((vector) => vector && reshape(vector, [...grouped, 1]));
-      const input = reshape(x, [x.size(0), ...grouped, product(x.shape.slice(2))]);
-      return reshape(standardise(input, [2, 3], this.eps, weight, bias), x.shape);
+      checkChannels(x, this.channels);
+      return groupNorm(x, this.groups, { weight: this.weight, bias: this.bias, eps: this.eps });
     });
+  }
+}
+
+export interface InstanceNormOptions {
+  /** Default 1e-5. */
+  eps?: number;
+  /** Whether there are a weight and a bias. Default false. */
+  affine?: boolean;
+}
+
+/** Normalises each channel of each sample, in training and in eval mode alike. */
+export abstract class InstanceNorm extends Module {
+  weight: Tensor | undefined;
+  bias: Tensor | undefined;
+  eps: number;
+  readonly #axes: AxisCount;
+
+  protected constructor(
+    axes: AxisCount,
+    readonly channels: number,
+    options?: InstanceNormOptions,
+  ) {
+    super();
+    const name = `InstanceNorm${axes}d`;
+    const { eps = 1e-5, affine = false } = named(name, () => checkOptions(options, ['eps', 'affine']));
+    this.#axes = axes;
+    this.eps = named(name, () => checkNumber(eps, 'eps', 0));
+    [this.weight, this.bias] = named(name, () =>
+      affineParameters([checkInteger(channels, 'the channel count', 1)], affine, 'affine'),
+    );
+  }
+
+  forward(x: Tensor): Tensor {
+    return operation(`InstanceNorm${this.#axes}d`, () => {
+      checkChannels(x, this.channels);
+      checkRank(x, 'the input', this.#axes + 2, spellings[this.#axes].input);
+      return instanceNorm(x, { weight: this.weight, bias: this.bias, eps: this.eps });
+    });
+  }
+}
+
+/** Instance norm of [N, C, L]. */
+export class InstanceNorm1d extends InstanceNorm {
+  constructor(channels: number, options?: InstanceNormOptions) {
+    super(1, channels, options);
+  }
+}
+
+/** Instance norm of [N, C, H, W]. */
+export class InstanceNorm2d extends InstanceNorm {
+  constructor(channels: number, options?: InstanceNormOptions) {
+    super(2, channels, options);
+  }
+}
+
+/** Instance norm of [N, C, D, H, W]. */
+export class InstanceNorm3d extends InstanceNorm {
+  constructor(channels: number, options?: InstanceNormOptions) {
+    super(3, channels, options);
   }
 }
 
@@ -63,20 +122,15 @@ export class LayerNorm extends Module {
     const given = named('LayerNorm', () => checkOptions(options, ['eps', 'elementwiseAffine']));
     const { eps = 1e-5, elementwiseAffine = true } = given;
     this.eps = named('LayerNorm', () => checkNumber(eps, 'eps', 0));
-    this.shape = named('LayerNorm', () => checkShape(typeof shape === 'number' ? [shape] : shape, 1));
+    this.shape = named('LayerNorm', () => checkNormalisedShape(shape));
     [this.weight, this.bias] = named('LayerNorm', () =>
       affineParameters(this.shape, elementwiseAffine, 'elementwiseAffine'),
     );
   }
 
   forward(x: Tensor): Tensor {
-    return operation('LayerNorm', () => {
-      checkFloat(x, 'the input');
-      const first = Math.max(0, x.ndim - this.shape.length);
-      if (!sameNumbers(x.shape.slice(first), this.shape)) {
-        fail('SHAPE', `expected the input to be [..., ${this.shape.join(', ')}], got ${formatShape(x.shape)}`);
-      }
-      return standardise(x, rowMajor(x.ndim).slice(first), this.eps, this.weight, this.bias);
-    });
+    return operation('LayerNorm', () =>
+      layerNorm(x, this.shape, { weight: this.weight, bias: this.bias, eps: this.eps }),
+    );
   }
 }

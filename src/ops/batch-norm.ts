@@ -14,9 +14,10 @@ import { Layout, withDimLast } from '../core/layout.js';
 import { copyInto, filled } from '../core/map.js';
 import { operation } from '../core/scope.js';
 import { empty, type Tensor } from '../core/tensor.js';
+import { type FusedActivation, isRectifier } from '../launch/activations.js';
 import type { FamilyOperands } from '../launch/families.js';
 import { launch } from '../launch/launch.js';
-import { type Activation, checkActivation, type FusedActivation } from './activations.js';
+import { type Activation, checkActivation } from './activations.js';
 import { type Conv2dOptions, convolveWithMoments } from './conv.js';
 import { checkWritable } from './convert.js';
 import { type GatherRanks, gatherMoments, sumsAcrossRanks } from './synchronised-norm.js';
@@ -139,9 +140,7 @@ export function normalise(
   const running = [given.runningMean, given.runningVar];
   const [runningMean, runningVar] = running.map((vector) => vector && arranged(vector, 'float32'));
   const moments = gatherRanks ? gatherMoments(gatherRanks, x, known) : known;
-  // One bit an element is all that a ReLU's backward needs of the residual.
-  const masks =
-    residual !== undefined && activation.kind !== 'none' && activation.kind !== 'silu' && inputs.some(needsGrad);
+  const masks = residual !== undefined && isRectifier(activation.kind) && inputs.some(needsGrad);
   const mask = masks ? empty(Layout.dense([rows, Math.ceil(channels / 8)]), 'uint8', x.device) : undefined;
   const [weight, bias, mean, invStd] = [
     floatVector(given.weight),
@@ -191,7 +190,7 @@ export function normalise(
     training,
     gatherRanks,
     moments: gatherRanks && moments,
-    residual: activation.kind === 'silu' ? residual : undefined,
+    residual: masks || activation.kind === 'none' ? undefined : residual,
   });
 }
 

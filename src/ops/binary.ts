@@ -1,12 +1,19 @@
 import { needsGrad, passThrough, type Rule, record } from '../autograd/graph.js';
-import { checkDtypeOf, checkNumber, checkNumeric, checkOptions } from '../core/checks.js';
-import type { FloatType, NumericType, Promoted } from '../core/dtype.js';
+import {
+  checkBroadcastsTo,
+  checkDtypeOf,
+  checkNumber,
+  checkNumeric,
+  checkOptions,
+  checkTensor,
+} from '../core/checks.js';
+import type { DType, FloatType, NumericType, Promoted } from '../core/dtype.js';
 import { integerRange, isFloat } from '../core/dtype.js';
 import { type Formula, type MapInput, map } from '../core/map.js';
 import { sensitiveDtype } from '../core/precision.js';
 import { operation } from '../core/scope.js';
 import type { AnyTensor, Tensor } from '../core/tensor.js';
-import { checkNumberFor, checkOperands, gradientBy, type Operand } from './operands.js';
+import { checkFillFor, checkNumberFor, checkOperands, gradientBy, type Operand } from './operands.js';
 import { zeroRule } from './unary.js';
 
 /** Broadcasts. Integers and bools give int32, and wrap; any float tensor gives the widest float. */
@@ -34,6 +41,7 @@ interface Definition {
 const nothing: Pair = {};
 const saveNothing = (): Pair => nothing;
 const saveBoth = (a: MapInput, b: MapInput): Pair => ({ a, b });
+const alwaysFloat = (promoted: FloatType | 'int32'): FloatType => (isFloat(promoted) ? promoted : 'float32');
 
 function binary(name: Formula, { rule, save, dtype, compute }: Definition): (a: MapInput, b: MapInput) => never {
   return (a, b) =>
@@ -71,7 +79,17 @@ export const div: FloatArithmetic = binary('div', {
     gradientBy('divisorGradient', wants[1], [gradient, a, b]),
   ],
   save: (a, b) => ({ a: needsGrad(b) ? a : undefined, b }),
-  dtype: (promoted) => (isFloat(promoted) ? promoted : 'float32'),
+  dtype: alwaysFloat,
+});
+
+/** The angle of the point (b, a), from -π to π. The gradient at the origin is 0. */
+export const atan2: FloatArithmetic = binary('atan2', {
+  rule: (gradient, { a, b }, wants) => [
+    gradientBy('atan2Gradient', wants[0], [gradient, a, b], { alpha: 1, beta: 0 }),
+    gradientBy('atan2Gradient', wants[1], [gradient, b, a], { alpha: -1, beta: 0 }),
+  ],
+  save: saveBoth,
+  dtype: alwaysFloat,
 });
 
 /** `floor(a / b)`. An integer divided by 0 gives 0. */
@@ -156,5 +174,16 @@ export function where(condition: Tensor<'bool'>, a: MapInput, b: MapInput): AnyT
     const promoted = checkOperands([a, b]);
     const dtype = typeof a === 'object' && typeof b === 'object' && a.dtype === b.dtype ? a.dtype : promoted;
     return record(map('where', dtype, [condition, a, b]), [a, b], whereRule, { condition });
+  });
+}
+
+/** A copy of `x` with `value` wherever the mask, which broadcasts to x's shape, is true. */
+export function maskedFill<D extends DType>(x: Tensor<D>, mask: Tensor<'bool'>, value: number): Tensor<D> {
+  return operation('maskedFill', () => {
+    checkTensor(x, 'the input');
+    checkDtypeOf(mask, 'the mask', ['bool']);
+    checkBroadcastsTo(mask, 'the mask', x.sizes);
+    const output = map('where', x.dtype, [mask, checkFillFor(value, 'the value', x.dtype), x]);
+    return record(output, [value, x], whereRule, { condition: mask });
   });
 }

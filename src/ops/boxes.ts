@@ -12,16 +12,13 @@ import {
   checkSameDevice,
   checkShapeOf,
 } from '../core/checks.js';
-import { fail, formatShape } from '../core/errors.js';
 import { broadcastShapes, Layout, product } from '../core/layout.js';
 import { copyInto, map } from '../core/map.js';
 import { item } from '../core/reading.js';
 import { operation } from '../core/scope.js';
 import { empty, type Tensor, view } from '../core/tensor.js';
 import { launch } from '../launch/launch.js';
-import { add, clamp, div, maximum, minimum, mul, sub, where } from './binary.js';
-import { eq } from './logic.js';
-import { select, unsqueeze } from './views.js';
+import { checkBoxes, checkBoxLists, composedIou } from './box-geometry.js';
 
 export interface NmsOptions {
   /** A box is dropped if its IoU with a better one is above this. Default 0.5. */
@@ -38,14 +35,6 @@ export interface PaddedDetections {
   indices: Tensor<'int32'>;
   /** [batch] */
   counts: Tensor<'int32'>;
-}
-
-/** `rank` is the exact rank, or if negative the least. */
-function checkBoxes(boxes: Tensor, what: string, rank: number, expected: string): void {
-  checkFloat(boxes, what);
-  if (boxes.shape.at(-1) !== 4 || (rank > 0 ? boxes.ndim !== rank : boxes.ndim < -rank)) {
-    fail('SHAPE', `expected ${what} to be ${expected}, got ${formatShape(boxes.shape)}`);
-  }
 }
 
 function suppress(boxes: Tensor, scores: Tensor, options: NmsOptions | undefined, padded: boolean): PaddedDetections {
@@ -108,20 +97,6 @@ export function nmsPadded(
   return operation('nmsPadded', () => suppress(boxes, scores, options, true));
 }
 
-/** The composed twin of the kernel, through which gradients are taken. */
-function composedIou(a: Tensor, b: Tensor): Tensor {
-  const [rows, columns] = [unsqueeze(a, -2), unsqueeze(b, -3)];
-  const side = (boxes: Tensor, axis: number): Tensor => sub(select(boxes, -1, axis + 2), select(boxes, -1, axis));
-  const overlap = (axis: number): Tensor => {
-    const high = minimum(select(rows, -1, axis + 2), select(columns, -1, axis + 2));
-    return clamp(sub(high, maximum(select(rows, -1, axis), select(columns, -1, axis))), { min: 0 });
-  };
-  const shared = mul(overlap(0), overlap(1));
-  const union = sub(add(mul(side(rows, 0), side(rows, 1)), mul(side(columns, 0), side(columns, 1))), shared);
-  // One pair of empty boxes must not turn the gradients of their other pairs to NaN.
-  return div(shared, where(eq(union, 0), 1, union));
-}
-
 const iouRule: Rule<{ a: Tensor; b: Tensor }> = (gradient, saved) =>
   within({ recordsGradients: true }, () => {
     const [a, b] = [view(cast(saved.a, 'float32')), view(cast(saved.b, 'float32'))];
@@ -132,9 +107,7 @@ const iouRule: Rule<{ a: Tensor; b: Tensor }> = (gradient, saved) =>
 /** Intersection over union of each pair: [..., n, 4] and [..., m, 4] give float32 [..., n, m]. Two empty boxes give NaN. */
 export function boxIou(a: Tensor, b: Tensor): Tensor {
   return operation('boxIou', () => {
-    checkBoxes(a, 'the first boxes', -2, '[..., n, 4]');
-    checkBoxes(b, 'the second boxes', -2, '[..., m, 4]');
-    checkSameDevice(a, b);
+    checkBoxLists(a, b);
     const batchShape = broadcastShapes(a.shape.slice(0, -2), b.shape.slice(0, -2));
     const dense = (boxes: Tensor): Tensor => arranged(expanded(boxes, [...batchShape, boxes.size(-2), 4]), boxes.dtype);
     const output = empty(Layout.dense([...batchShape, a.size(-2), b.size(-2)]), 'float32', a.device);

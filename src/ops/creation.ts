@@ -1,8 +1,9 @@
 import { setRequiresGrad } from '../autograd/properties.js';
-import { cast } from '../core/arrange.js';
+import { cast, narrowed } from '../core/arrange.js';
 import {
   checkChoice,
   checkDtype,
+  checkFloat,
   checkInteger,
   checkNumber,
   checkOptions,
@@ -15,10 +16,10 @@ import { fail, formatShape } from '../core/errors.js';
 import { checkElement, convertElement, toHostData } from '../core/host-data.js';
 import { Layout, product } from '../core/layout.js';
 import { sortedOrder } from '../core/lines.js';
-import { filled, sequence } from '../core/map.js';
+import { copyInto, filled, map, sequence } from '../core/map.js';
 import { draw } from '../core/random.js';
 import { operation } from '../core/scope.js';
-import { type AnyTensor, empty, type Tensor } from '../core/tensor.js';
+import { type AnyTensor, empty, type Tensor, view } from '../core/tensor.js';
 import { checkNumberFor } from './operands.js';
 
 export interface CreateOptions<D extends DType = DType> {
@@ -152,18 +153,19 @@ export const randn = random('randn', 'normal');
 
 const significantBits = { float16: 11, bfloat16: 8, float32: 24 };
 
+function checkHoldsWholeNumber(dtype: DType, value: number): void {
+  checkNumberFor(value, dtype);
+  if (isFloat(dtype) && Math.abs(value) > 2 ** significantBits[dtype]) {
+    fail('ARGUMENT', `${dtype} holds whole numbers only up to ${2 ** significantBits[dtype]}, not ${value}; use int32`);
+  }
+}
+
 /** The numbers 0 to n - 1 in random order, as int32 by default. */
 export function randperm<D extends DType = 'int32'>(n: number, options?: CreateOptions<D>): Created<D> {
   return operation('randperm', () =>
     create(options, (dtype = 'int32', device) => {
       const layout = Layout.dense([checkInteger(n, 'n', 0, 2 ** 31 - 1, 'SHAPE')]);
-      checkNumberFor(Math.max(n - 1, 0), dtype);
-      if (isFloat(dtype) && n - 1 > 2 ** significantBits[dtype]) {
-        fail(
-          'ARGUMENT',
-          `${dtype} holds whole numbers only up to ${2 ** significantBits[dtype]}, and n is ${n}; use int32`,
-        );
-      }
+      checkHoldsWholeNumber(dtype, Math.max(n - 1, 0));
       return cast(sortedOrder(draw('bits', layout, 'int32', device), 0, false), dtype);
     }),
   );
@@ -184,4 +186,66 @@ export function arange<D extends DType = FloatType>(
     return sequence(count, dtype, device, start, step);
   };
   return operation('arange', () => create(options, make, ['step']));
+}
+
+/** `count` evenly spaced numbers from `start` to `stop`, both included. Float32 by default. */
+export function linspace(start: number, stop: number, count: number, options?: CreateOptions<FloatType>): Tensor {
+  return operation('linspace', () =>
+    create(options, (dtype = 'float32', device) => {
+      const span = checkNumber(stop, 'stop') - checkNumber(start, 'start');
+      const steps = checkInteger(count, 'the count', 0, undefined, 'SHAPE') - 1;
+      const output = sequence(
+        count,
+        checkChoice(dtype, 'the dtype', floatTypes, 'DTYPE'),
+        device,
+        start,
+        span / (steps || 1),
+      );
+      // Steps that are rounded would miss it.
+      if (steps > 0) copyInto(narrowed(output, 0, steps, 1), stop);
+      return output;
+    }),
+  );
+}
+
+/** Ones on the diagonal and zeros elsewhere. Square and float32 by default. */
+export function eye<D extends DType = FloatType>(rows: number, options?: CreateOptions<D>): Created<D>;
+export function eye<D extends DType = FloatType>(rows: number, columns: number, options?: CreateOptions<D>): Created<D>;
+export function eye(rows: number, second?: number | CreateOptions, third?: CreateOptions): AnyTensor {
+  const [columns, options] = typeof second === 'number' ? [second, third] : [rows, second];
+  return operation('eye', () =>
+    create(options, (dtype = 'float32', device) => {
+      const output = filled(Layout.dense(checkShape([rows, columns])), dtype, device, 0);
+      copyInto(view(output, new Layout([Math.min(rows, columns)], [columns + 1])), 1);
+      return output;
+    }),
+  );
+}
+
+/** Whole numbers from `low` up to but not including `high`, which span at most 2³², as int32 by default. */
+export function randint<D extends DType = 'int32'>(
+  low: number,
+  high: number,
+  shape: readonly number[],
+  options?: CreateOptions<D>,
+): Created<D> {
+  return operation('randint', () =>
+    create(options, (dtype = 'int32', device) => {
+      checkInteger(high, 'high', checkInteger(low, 'low') + 1, low + 2 ** 32);
+      for (const value of [low, high - 1]) checkHoldsWholeNumber(dtype, value);
+      const layout = Layout.dense(checkShape(shape));
+      const [upper, lower] = [draw('bits', layout, 'int32', device), draw('bits', layout, 'int32', device)];
+      // With 64 bits, the remainder favours no value by more than a part in 2^32.
+      const word = map('add', 'int64', [map('mul', 'int64', [upper, 2 ** 32]), lower]);
+      return cast(map('add', 'int64', [map('remainder', 'int64', [word, high - low]), low]), dtype);
+    }),
+  );
+}
+
+/** 1 with the chance that each element gives, and 0 otherwise, in the same dtype. */
+export function bernoulli(chances: Tensor): Tensor {
+  return operation('bernoulli', () => {
+    checkFloat(chances, 'the chances');
+    return map('lt', chances.dtype, [draw('uniform', Layout.dense(chances.sizes), 'float32', chances.device), chances]);
+  });
 }

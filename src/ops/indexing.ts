@@ -2,9 +2,11 @@ import { type Rule, record, recordMove } from '../autograd/graph.js';
 import { arranged, cast, expanded, narrowed, reshapeNoGrad } from '../core/arrange.js';
 import {
   checkDtypeOf,
+  checkFloat,
   checkInteger,
   checkNumeric,
   checkOptions,
+  checkRank,
   checkRealDim,
   checkSameDevice,
   checkTensor,
@@ -29,7 +31,7 @@ import { operation } from '../core/scope.js';
 import { type AnyTensor, empty, type Tensor } from '../core/tensor.js';
 import { type CreateOptions, zeros } from './creation.js';
 import { checkFillFor, type Operand } from './operands.js';
-import { expand, flatten, recordSlice, shapeOp } from './views.js';
+import { expand, flatten, recordSlice, reshape, shapeOp } from './views.js';
 
 type Index = Tensor<IndexType>;
 
@@ -83,6 +85,16 @@ export function indexSelect<D extends DType>(
     if (index.ndim > 1) fail('SHAPE', `expected the index to be [n], got ${formatShape(index.shape)}`);
     const alongAxis = reshapeNoGrad(index, alongDim(x, axis, index.numel));
     return recordGather(x, axis, expanded(alongAxis, replaced(x.shape, axis, index.numel)), options);
+  });
+}
+
+/** The rows of a table of [entries, size] that the indices name, as [...indices.shape, size]. */
+export function embedding(indices: Index, table: Tensor): Tensor {
+  return operation('embedding', () => {
+    checkFloat(table, 'the table');
+    checkRank(table, 'the table', 2, '[entries, size]');
+    checkIndex(indices, table);
+    return reshape(indexSelect(table, 0, flatten(indices)), [...indices.shape, table.size(1)]);
   });
 }
 
@@ -161,7 +173,7 @@ export function scatterAdd<A extends NumericType, B extends NumericType = 'int32
 }
 
 /** The row-major positions of the elements that are not 0. Waits for the device, to learn how many. */
-function flatNonzero(x: AnyTensor): Tensor<'int32'> {
+export function flatNonzero(x: AnyTensor): Tensor<'int32'> {
   if (x.numel >= 2 ** 31) fail('SHAPE', `expected under 2^31 elements, got shape ${formatShape(x.shape)}`);
   const mask = reshapeNoGrad(arranged(x, 'bool'), [x.numel]);
   const counts = runningSums(mask, 0, 'int32');

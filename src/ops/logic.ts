@@ -1,6 +1,9 @@
-import { checkTensor } from '../core/checks.js';
+import { checkBoolean, checkNumber, checkOptions, checkTensor } from '../core/checks.js';
 import { type DType, isFloat } from '../core/dtype.js';
-import { type Formula, map } from '../core/map.js';
+import { rowMajor } from '../core/layout.js';
+import { reduce } from '../core/lines.js';
+import { type Formula, map, scalar } from '../core/map.js';
+import { item } from '../core/reading.js';
 import { operation } from '../core/scope.js';
 import type { AnyTensor, Tensor } from '../core/tensor.js';
 import { checkOperands, type Operand } from './operands.js';
@@ -52,3 +55,28 @@ const isFiniteValue: Predicate = predicate('isFinite', (x) =>
 );
 
 export { isFiniteValue as isFinite, isNan as isNaN };
+
+export interface CloseOptions {
+  /** Default 1e-5. */
+  rtol?: number;
+  /** Default 1e-8. */
+  atol?: number;
+  /** Whether NaN is close to NaN. Default false. */
+  equalNan?: boolean;
+}
+
+/** Whether `abs(a - b) <= atol + rtol * abs(b)` everywhere, after broadcasting. Waits for the GPU. */
+export function allclose(a: AnyTensor, b: Operand<DType>, options?: CloseOptions): boolean {
+  return operation('allclose', () => {
+    const { rtol = 1e-5, atol = 1e-8, equalNan = false } = checkOptions(options, ['rtol', 'atol', 'equalNan']);
+    checkTensor(a, 'the first input');
+    // Large integers that differ may be one float.
+    const difference = map('sub', checkOperands([a, b], true) === 'int32' ? 'int64' : 'float32', [a, b]);
+    const other = typeof b === 'number' ? scalar(b, 'float32', a.device) : b;
+    const bound = [map('abs', 'float32', [other]), checkNumber(rtol, 'rtol', 0), checkNumber(atol, 'atol', 0)];
+    const isNear = le(map('abs', 'float32', [difference]), map('mulAdd', 'float32', bound));
+    let isClose = logicalOr(eq(a, b), logicalAnd(isNear, isFiniteValue(difference)));
+    if (checkBoolean(equalNan, 'equalNan')) isClose = logicalOr(isClose, logicalAnd(isNan(a), isNan(other)));
+    return isClose.numel === 0 || item(reduce('min', isClose, rowMajor(isClose.ndim), 'bool'));
+  });
+}

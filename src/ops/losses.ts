@@ -1,37 +1,35 @@
 // Every loss is float32, whatever its inputs.
 import { type Rule, record } from '../autograd/graph.js';
-import { arranged, reshapeNoGrad } from '../core/arrange.js';
+import { reshapeNoGrad } from '../core/arrange.js';
 import {
+  checkBoolean,
+  checkBroadcastsTo,
   checkChoice,
   checkFloat,
-  checkInteger,
   checkNumber,
   checkOptions,
   checkSameDevice,
   checkShapeOf,
   checkTensor,
 } from '../core/checks.js';
-import { type DType, type FloatType, isFloat } from '../core/dtype.js';
-import { fail, formatShape } from '../core/errors.js';
-import { Layout, replaced } from '../core/layout.js';
-import { keptShape, linesOf, reduce } from '../core/lines.js';
-import type { Coefficients } from '../core/map.js';
-import { map } from '../core/map.js';
+import type { DType, FloatType } from '../core/dtype.js';
+import { gatherNoGrad } from '../core/index-kernels.js';
+import { type Coefficients, map, sequence } from '../core/map.js';
 import { operation } from '../core/scope.js';
-import { type AnyTensor, empty, type Tensor } from '../core/tensor.js';
-import { launch } from '../launch/launch.js';
-import { add, div, mul } from './binary.js';
+import type { AnyTensor, Tensor } from '../core/tensor.js';
+import { softplus } from './activations.js';
+import { add, div, maskedFill, mul, sub } from './binary.js';
 import { to } from './convert.js';
+import { eq } from './logic.js';
 import { mean, sum } from './reductions.js';
-import { softmaxAs } from './softmax.js';
-import { neg } from './unary.js';
+import { exp, log, neg } from './unary.js';
 
 export interface LossOptions {
   /** Default 'mean', which is 0 over no elements. */
   reduction?: 'mean' | 'sum' | 'none';
 }
 
-function checkLoss<T extends LossOptions>(
+export function checkLoss<T extends LossOptions>(
   input: Tensor,
   target: AnyTensor,
   options?: T,
@@ -45,7 +43,7 @@ function checkLoss<T extends LossOptions>(
   return given;
 }
 
-function reduced(losses: Tensor, { reduction = 'mean' }: LossOptions): Tensor {
+export function reduced(losses: Tensor, { reduction = 'mean' }: LossOptions): Tensor {
   if (reduction === 'none') return losses;
   return reduction === 'sum' || losses.numel === 0 ? sum(losses) : mean(losses);
 }
@@ -107,11 +105,68 @@ export function smoothL1Loss(input: Tensor, target: Tensor<DType>, options?: Smo
   });
 }
 
+/** `abs(input - target)` */
+export function l1Loss(input: Tensor, target: Tensor<DType>, options?: LossOptions): Tensor {
+  return operation('l1Loss', () => smoothL1Loss(input, target, { ...checkLoss(input, target, options), beta: 0 }));
+}
+
+export interface KlDivOptions {
+  /** Default 'mean', over all elements. 'batchmean' divides the sum by the size of dim 0, which gives the divergence. */
+  reduction?: LossOptions['reduction'] | 'batchmean';
+  /** Whether the target holds logarithms too. Default false. */
+  logTarget?: boolean;
+}
+
+/** `target * (log(target) - input)`, for an input of log-probabilities. A target of 0 gives 0. */
+export function klDiv(input: Tensor, target: Tensor, options?: KlDivOptions): Tensor {
+  return operation('klDiv', () => {
+    const { reduction = 'mean', logTarget = false } = checkOptions(options, ['reduction', 'logTarget']);
+    checkChoice(reduction, 'reduction', ['mean', 'batchmean', 'sum', 'none']);
+    checkLoss(input, target);
+    checkFloat(target, 'the target');
+    checkShapeOf(target, 'the target', input.shape);
+    const given = to(target, 'float32');
+    const shares = checkBoolean(logTarget, 'logTarget') ? exp(given) : given;
+    const isAbsent = eq(shares, 0);
+    const logShares = logTarget ? given : log(maskedFill(given, isAbsent, 1));
+    const losses = mul(shares, maskedFill(sub(logShares, input), isAbsent, 0));
+    return reduction === 'batchmean' ? div(sum(losses), input.sizes[0] || 1) : reduced(losses, { reduction });
+  });
+}
+
+export interface BinaryCrossEntropyOptions extends LossOptions {
+  /** Multiplies each loss, and broadcasts to the input. */
+  weight?: Tensor;
+  /** Multiplies the term of the positives, and broadcasts to the input. */
+  posWeight?: Tensor;
+}
+
 /** `-target * log(sigmoid(input)) - (1 - target) * log(1 - sigmoid(input))`, accurate for saturated logits. */
-export function binaryCrossEntropyWithLogits(input: Tensor, target: Tensor<DType>, options?: LossOptions): Tensor {
-  return operation('binaryCrossEntropyWithLogits', () =>
-    pointwise({ formula: 'binaryCrossEntropy', input, target }, checkLoss(input, target, options)),
-  );
+export function binaryCrossEntropyWithLogits(
+  input: Tensor,
+  target: Tensor<DType>,
+  options?: BinaryCrossEntropyOptions,
+): Tensor {
+  return operation('binaryCrossEntropyWithLogits', () => {
+    const given = checkLoss(input, target, options, 'weight', 'posWeight');
+    const { weight, posWeight } = given;
+    for (const [name, factor] of Object.entries({ weight, posWeight })) {
+      if (factor === undefined) continue;
+      checkFloat(factor, name);
+      checkBroadcastsTo(factor, name, input.sizes);
+    }
+    const losses = posWeight
+      ? withWeightedPositives(input, target, posWeight)
+      : pointwise({ formula: 'binaryCrossEntropy', input, target }, { reduction: 'none' });
+    return reduced(weight ? mul(losses, to(weight, 'float32')) : losses, given);
+  });
+}
+
+function withWeightedPositives(input: Tensor, target: AnyTensor, posWeight: Tensor): Tensor {
+  checkShapeOf(target, 'the target', input.shape);
+  const [logits, shares] = [to(input, 'float32'), to(target, 'float32')];
+  const positives = mul(mul(shares, to(posWeight, 'float32')), softplus(neg(logits)));
+  return add(positives, mul(sub(1, shares), softplus(logits)));
 }
 
 export interface FocalLossOptions extends LossOptions {
@@ -121,77 +176,29 @@ export interface FocalLossOptions extends LossOptions {
   gamma?: number;
 }
 
-/** Binary cross-entropy on logits, times `(1 - p)^gamma`, where p is the probability given to the target. */
+/** A comparison, which `compile` fuses into the loss, so that the one-hot target is then never stored. */
+function isOfClass(labels: AnyTensor, input: Tensor): Tensor<'bool'> {
+  checkShapeOf(labels, 'a target of class indices', input.sizes.slice(0, -1));
+  const classes = sequence(input.size(-1), 'int32', input.device);
+  // This gather changes no label, but refuses one that is out of range.
+  const checked = gatherNoGrad(classes, 0, reshapeNoGrad(labels, [labels.numel]), -1);
+  return map('eq', 'bool', [reshapeNoGrad(checked, [...labels.sizes, 1]), classes]);
+}
+
+/**
+ * Binary cross-entropy on logits, times `(1 - p)^gamma`, where p is the probability given to the target. That has the
+ * input's shape or, without its last dim, holds class indices, with -1 for none.
+ */
 export function sigmoidFocalLoss(input: Tensor, target: Tensor<DType>, options?: FocalLossOptions): Tensor {
   return operation('sigmoidFocalLoss', () => {
     const given = checkLoss(input, target, options, 'alpha', 'gamma');
     const { alpha = 0.25, gamma = 2 } = given;
     if (alpha !== -1) checkNumber(alpha, 'alpha, unless it is -1,', 0, 1);
+    const coefficients = { alpha, beta: checkNumber(gamma, 'gamma', 0) };
+    const holdsIndices = target.ndim === input.ndim - 1 && (target.dtype === 'int32' || target.dtype === 'int64');
     return pointwise(
-      { formula: 'focalLoss', coefficients: { alpha, beta: checkNumber(gamma, 'gamma', 0) }, input, target },
+      { formula: 'focalLoss', coefficients, input, target: holdsIndices ? isOfClass(target, input) : target },
       given,
     );
-  });
-}
-
-export interface CrossEntropyOptions extends LossOptions {
-  /** The share of each target that is spread over all classes. */
-  labelSmoothing?: number;
-  /** A label that gives no loss and does not count towards the mean. Default -100. */
-  ignoreIndex?: number;
-}
-
-interface Labelled {
-  input: Tensor;
-  target: AnyTensor;
-  dim: number;
-  ignoreIndex: number;
-  smoothing: number;
-}
-
-/** The losses, or given their gradient, that of the input. */
-function launchLabelled(loss: Labelled, dtype: FloatType, upstream?: Tensor): Tensor {
-  const { input, target, dim, ignoreIndex, smoothing } = loss;
-  const { data, order, lines } = linesOf(input, [dim]);
-  const kept = keptShape(input.shape, [dim]);
-  const perLine = (x: AnyTensor): AnyTensor => arranged(reshapeNoGrad(x, kept), x.dtype, order);
-  const [labels, gradient] = [perLine(target), upstream && perLine(upstream)];
-  const out = empty(Layout.dense(upstream ? input.shape : kept, order), dtype, input.device);
-  if (out.numel > 0)
-    launch('softmax', { kind: 'crossEntropy', lines, ignoreIndex, smoothing }, { x: data, labels, gradient, out });
-  return upstream ? out : reshapeNoGrad(out, target.shape);
-}
-
-const labelledRule: Rule<Labelled> = (gradient, saved, [want]) => [want && launchLabelled(saved, want.dtype, gradient)];
-
-/** For logits of [N, C, ...] or [C]. The target holds class indices, or floats of the input's shape: probabilities. */
-export function crossEntropy(
-  input: Tensor,
-  target: Tensor<Exclude<DType, 'bool'>>,
-  options?: CrossEntropyOptions,
-): Tensor {
-  return operation('crossEntropy', () => {
-    const given = checkLoss(input, target, options, 'labelSmoothing', 'ignoreIndex');
-    const { labelSmoothing = 0, ignoreIndex = -100, reduction = 'mean' } = given;
-    const smoothing = checkNumber(labelSmoothing, 'labelSmoothing', 0, 1);
-    checkInteger(ignoreIndex, 'ignoreIndex');
-    const dim = input.ndim > 1 ? 1 : 0;
-    const classes = input.shape[dim];
-    if (!classes) fail('SHAPE', `expected logits of [N, C, ...] or [C], got ${formatShape(input.shape)}`);
-
-    if (isFloat(target.dtype) && target.ndim === input.ndim) {
-      checkShapeOf(target, 'a target of probabilities', input.shape);
-      const smoothed = add(mul(to(target, 'float32'), 1 - smoothing), smoothing / classes);
-      return reduced(neg(sum(mul(softmaxAs('logSoftmax', input, dim, 'float32'), smoothed), { dim })), given);
-    }
-    if (isFloat(target.dtype) || (target.dtype as DType) === 'bool') {
-      fail('DTYPE', `expected class indices to be int32, int64 or uint8, got ${target.dtype}`);
-    }
-    checkShapeOf(target, `the target, for logits of ${formatShape(input.shape)},`, replaced(input.shape, dim));
-    const loss = { input, target, dim, ignoreIndex, smoothing };
-    const losses = record(launchLabelled(loss, 'float32'), [input], labelledRule, loss);
-    if (reduction !== 'mean') return reduced(losses, given);
-    const counted = reshapeNoGrad(map('ne', 'bool', [target, ignoreIndex]), [target.numel]);
-    return div(sum(losses), map('maximum', 'int32', [reshapeNoGrad(reduce('sum', counted, [0], 'int32'), []), 1]));
   });
 }

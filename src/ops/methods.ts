@@ -2,6 +2,7 @@
 import { inspect as nodeInspect } from 'node:util';
 import { type BackwardOptions, backward } from '../autograd/backward.js';
 import { getGrad, requiresGrad, setGrad, setRequiresGrad } from '../autograd/properties.js';
+import type { Nameable } from '../core/checks.js';
 import type { Device } from '../core/device.js';
 import type { DType, FloatType, IndexType, NumericType, Promoted, Widened } from '../core/dtype.js';
 import {
@@ -16,12 +17,14 @@ import {
   toJSON,
 } from '../core/reading.js';
 import { type AnyTensor, Tensor } from '../core/tensor.js';
+import type { IndexPutOptions, Indices } from './advanced-indexing.js';
 import type { ClampOptions } from './binary.js';
 import { narrowType } from './convert.js';
+import type { BincountOptions, BinnedType } from './counting.js';
 import type { CreateOptions } from './creation.js';
 import * as ops from './index.js';
 import type { Operand } from './operands.js';
-import type { Sorted, SortOptions } from './order.js';
+import type { Sorted, SortOptions, TopkOptions } from './order.js';
 import type { ExtremumOptions, ReduceOptions } from './reductions.js';
 import type { Parts } from './views.js';
 
@@ -32,6 +35,7 @@ type Rest<Op> = Op extends (first: never, ...rest: infer Others) => unknown ? Ot
 type KeepingName =
   | ('reshape' | 'flatten' | 'squeeze' | 'unsqueeze' | 'permute' | 'transpose' | 'expand' | 'slice' | 'select')
   | ('tile' | 'flip' | 'pad' | 'pixelShuffle' | 'pixelUnshuffle' | 'indexSelect' | 'gather' | 'maskedSelect')
+  | ('index' | 'maskedFill' | 'roll' | 'repeatInterleave' | 'tril' | 'triu' | 'interpolate')
   | ('detach' | 'clone' | 'contiguous' | 'assign');
 type ArithmeticName = 'add' | 'sub' | 'mul' | 'floorDiv' | 'remainder' | 'minimum' | 'maximum';
 type ExactName = 'neg' | 'abs' | 'sign' | 'square' | 'floor' | 'ceil' | 'round';
@@ -72,7 +76,18 @@ interface GenericMethods {
   min<D extends NumericType>(this: Tensor<D>, options?: ExtremumOptions): Tensor<D>;
   cumsum<D extends NumericType>(this: Tensor<D>, dim: number): Arithmetic<D>;
   sort<D extends NumericType>(this: Tensor<D>, options?: SortOptions): Sorted<D>;
-  topk<D extends NumericType>(this: Tensor<D>, k: number, options?: { dim?: number }): Sorted<D>;
+  topk<D extends NumericType>(this: Tensor<D>, k: number, options?: TopkOptions): Sorted<D>;
+  prod<D extends NumericType>(this: Tensor<D>, options?: ReduceOptions): Arithmetic<D>;
+  chunk<D extends DType>(this: Tensor<D>, count: number, dim?: Nameable<'dim', number>): Tensor<D>[];
+  unbind<D extends DType>(this: Tensor<D>, dim?: Nameable<'dim', number>): Tensor<D>[];
+  indexPut<D extends DType>(
+    this: Tensor<D>,
+    indices: Indices,
+    values: Operand<NoInfer<Widened<D>>>,
+    options?: IndexPutOptions,
+  ): Tensor<D>;
+  bincount(this: Tensor<BinnedType>, options: BincountOptions & { weights: Tensor }): Tensor;
+  bincount(this: Tensor<BinnedType>, options?: Omit<BincountOptions, 'weights'>): Tensor<'int32'>;
   split<D extends DType, const Sizes extends number | readonly number[]>(
     this: Tensor<D>,
     sizes: Sizes,

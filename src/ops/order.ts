@@ -71,13 +71,25 @@ function leadingOrder(x: AnyTensor, dim: number, count: number): Tensor<'int32'>
   return view(winners, Layout.dense(replaced(x.sizes, dim, count), order));
 }
 
-/** The `k` greatest along `dim` (default the last), or all if there are fewer. Equal values keep their order. */
-export function topk<D extends NumericType>(x: Tensor<D>, k: number, options?: { dim?: number }): Sorted<D> {
+export interface TopkOptions {
+  /** Default the last. */
+  dim?: number;
+  /** Default true. If false, the least come first. */
+  largest?: boolean;
+}
+
+/** The `k` greatest along `dim`, or all if there are fewer. Equal values keep their order. */
+export function topk<D extends NumericType>(x: Tensor<D>, k: number, options?: TopkOptions): Sorted<D> {
   return operation('topk', () => {
     checkNumeric(x, 'the input');
-    const dim = checkRealDim(checkOptions(options, ['dim']).dim ?? -1, x);
+    const { dim: given, largest = true } = checkOptions(options, ['dim', 'largest']);
+    const dim = checkRealDim(given ?? -1, x);
     const count = Math.min(checkInteger(k, 'k', 0), at(x.shape, dim));
-    const indices = contiguous(leadingOrder(x, dim, count));
+    const indices = contiguous(
+      checkBoolean(largest, 'largest')
+        ? leadingOrder(x, dim, count)
+        : narrowed(sortedOrder(x, dim, false), dim, 0, count),
+    );
     return { values: gather(x, dim, indices), indices };
   });
 }

@@ -6,24 +6,25 @@ import {
   checkDim,
   checkDims,
   checkInteger,
-  checkOptions,
   checkRank,
   checkRealDim,
   checkSameDevice,
   checkShape,
   checkShapeOf,
   checkTensor,
+  type Nameable,
+  unnamed,
 } from '../core/checks.js';
 import type { DType, FloatType } from '../core/dtype.js';
 import { describe, fail, formatShape } from '../core/errors.js';
-import { at, channelsLast, Layout, product, replaced, type Shape, sameNumbers } from '../core/layout.js';
-import { copyInto, filled } from '../core/map.js';
+import { at, Layout, product, replaced, sameNumbers } from '../core/layout.js';
+import { copyInto, filled, map, sequence } from '../core/map.js';
 import { commonDtype } from '../core/precision.js';
 import { operation } from '../core/scope.js';
-import { type AnyTensor, empty, type Tensor, view } from '../core/tensor.js';
+import { type AnyTensor, empty, type Tensor } from '../core/tensor.js';
+import { maskedFill } from './binary.js';
 import { clone } from './convert.js';
-import { checkFillFor } from './operands.js';
-import { expand, recordSlice, reshape, shapeOp, unsqueeze } from './views.js';
+import { expand, flatten, reshape, shapeOp, split, unsqueeze } from './views.js';
 
 /** Repeats the whole tensor along each dim. The repeats go with the trailing dims, and extra ones add dims in front. */
 export function tile<D extends DType>(x: Tensor<D>, repeats: readonly number[]): Tensor<D> {
@@ -94,7 +95,7 @@ export function cat<D extends DType>(tensors: readonly Tensor<D>[], dim = 0): Te
       axis,
       lengths.reduce((total, length) => total + length),
     );
-    const order = tensors.some((each) => each.layout.order === channelsLast) ? channelsLast : undefined;
+    const order = tensors.find((each) => each.layout.isChannelsLast)?.layout.order;
     const output = empty(Layout.dense(shape, order), commonDtype(tensors), first.device);
     for (const [index, part] of partsOf(output, axis, lengths).entries()) copyInto(part, at(tensors, index));
     return recordMove(output, tensors, catRule, { dim: axis, lengths }) as Tensor<Joined<D>>;
@@ -114,44 +115,47 @@ export function stack<D extends DType>(tensors: readonly Tensor<D>[], dim = 0): 
   });
 }
 
-function interior<D extends DType>(padded: Tensor<D>, starts: readonly number[], shape: Shape): Tensor<D> {
-  const offset = starts.reduce((sum, start, dim) => sum + start * at(padded.strides, dim), padded.offset);
-  return view(padded, new Layout(shape, padded.strides), offset);
-}
-
-const padRule: Rule<{ starts: number[] }> = (gradient, { starts }, [want]) => [
-  want && interior(gradient, starts, want.shape),
-];
-
-/** Surrounds `x` with `value` (default 0). The `[before, after]` pairs go with the trailing dims; negative ones crop. */
-export function pad<D extends DType>(
+/** Shifts elements along each of `dims`, and brings those that fall off round again. Without dims, `x` counts as flat. */
+export function roll<D extends DType>(
   x: Tensor<D>,
-  pairs: readonly (readonly [number, number])[],
-  options?: { value?: number },
+  shifts: number | readonly number[],
+  dims?: Nameable<'dims', number | readonly number[]>,
 ): Tensor<D> {
-  return shapeOp('pad', x, () => {
-    const value = checkFillFor(checkOptions(options, ['value']).value ?? 0, 'value', x.dtype);
-    checkArray(pairs, 'the pairs');
-    if (pairs.length > x.ndim) fail('SHAPE', `${pairs.length} pairs are too many for shape ${formatShape(x.shape)}`);
-    const shape = [...x.shape];
-    const starts = shape.map(() => 0);
-    let kept = x;
-    for (const [index, pair] of pairs.entries()) {
-      if (!Array.isArray(pair) || pair.length !== 2)
-        fail('ARGUMENT', `expected [before, after], got ${describe(pair)}`);
-      const [before, after] = [checkInteger(pair[0], 'a padding'), checkInteger(pair[1], 'a padding')];
-      const dim = x.ndim - pairs.length + index;
-      const length = at(shape, dim) + Math.min(before, 0) + Math.min(after, 0);
-      if (length < 0) fail('SHAPE', `${describe(pair)} crops more than dim ${dim} of ${formatShape(x.shape)} has`);
-      if (length < at(shape, dim)) kept = recordSlice(kept, dim, Math.max(-before, 0), length);
-      starts[dim] = Math.max(before, 0);
-      shape[dim] = at(shape, dim) + before + after;
-    }
-    const output = filled(Layout.dense(shape, x.layout.order), x.dtype, x.device, value);
-    copyInto(interior(output, starts, kept.shape), kept);
-    return recordMove(output, [kept], padRule, { starts });
+  return shapeOp('roll', x, () => {
+    const given = unnamed(dims, 'dims');
+    const source = given === undefined ? flatten(x) : x;
+    const axes = [given ?? 0].flat().map((dim) => checkRealDim(dim, source));
+    const steps = [shifts].flat().map((shift) => checkInteger(shift, 'a shift'));
+    if (steps.length !== axes.length)
+      fail('ARGUMENT', `expected a shift for each dim, got shifts ${describe(shifts)} and dims ${describe(given)}`);
+    const rolled = axes.reduce((part, dim, index) => {
+      const size = part.size(dim);
+      const moved = ((at(steps, index) % size) + size) % size || 0;
+      return cat(split(part, [size - moved, moved], dim).toReversed(), dim) as Tensor<D>;
+    }, source);
+    return reshape(rolled, x.shape);
   });
 }
+
+function triangle(name: 'tril' | 'triu') {
+  return <D extends DType>(x: Tensor<D>, diagonal?: Nameable<'diagonal', number>): Tensor<D> =>
+    shapeOp(name, x, () => {
+      if (x.ndim < 2) fail('SHAPE', `expected the input to be [..., rows, columns], got ${formatShape(x.shape)}`);
+      const [rows, columns] = [x.size(-2), x.size(-1)];
+      const offset = Math.min(
+        columns,
+        Math.max(-rows, checkInteger(unnamed(diagonal, 'diagonal') ?? 0, 'the diagonal')),
+      );
+      const edges = reshapeNoGrad(sequence(rows, 'int32', x.device, offset), [rows, 1]);
+      const places = sequence(columns, 'int32', x.device);
+      return maskedFill(x, map('lt', 'bool', name === 'tril' ? [edges, places] : [places, edges]), 0);
+    });
+}
+
+/** Zeroes each matrix above its `diagonal` (default 0, the main one), which counts upwards. */
+export const tril = triangle('tril');
+/** Zeroes each matrix below its `diagonal` (default 0, the main one), which counts upwards. */
+export const triu = triangle('triu');
 
 const shuffleRule: Rule<{ factor: number; toSpace: boolean }> = (gradient, { factor, toSpace }) => [
   shuffle(gradient, factor, !toSpace),

@@ -37,7 +37,11 @@ interface Reduction {
   shape: Shape;
 }
 
-function checkReduction<T extends ReduceOptions>(x: AnyTensor, options?: T, ...extra: (keyof T & string)[]): Reduction {
+export function checkReduction<T extends ReduceOptions>(
+  x: AnyTensor,
+  options?: T,
+  ...extra: (keyof T & string)[]
+): Reduction {
   const { dim, keepdim = false } = checkOptions(options, ['dim', 'keepdim', ...extra]);
   const dims = dim === undefined ? rowMajor(x.ndim) : checkDims(dim, x);
   const kept = keptShape(x.shape, dims);

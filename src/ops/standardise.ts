@@ -1,4 +1,4 @@
-// What layer norm and group norm share.
+// Layer norm from reductions and maps, for rows that are too long for its kernel.
 import { type Rule, record } from '../autograd/graph.js';
 import { at, product } from '../core/layout.js';
 import { centerOf, reduce } from '../core/lines.js';

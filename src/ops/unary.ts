@@ -69,3 +69,5 @@ export const sin: FloatFunction = unary('sin', float, 'sinGradient');
 export const cos: FloatFunction = unary('cos', float, 'cosGradient');
 /** The arctangent, in radians. */
 export const atan: FloatFunction = unary('atan', float, 'atanGradient');
+/** The error function. */
+export const erf: FloatFunction = unary('erf', float, 'erfGradient');

@@ -11,6 +11,8 @@ import {
   checkSameDevice,
   checkShape,
   checkTensor,
+  type Nameable,
+  unnamed,
 } from '../core/checks.js';
 import type { DType } from '../core/dtype.js';
 import { describe, fail, formatShape } from '../core/errors.js';
@@ -47,11 +49,13 @@ export function reshape<D extends DType>(x: Tensor<D>, shape: readonly number[])
   });
 }
 
-/** Merges the dims from `start` on. */
-export function flatten<D extends DType>(x: Tensor<D>, start = 0): Tensor<D> {
+/** Merges the dims from `start` to `end`, both included. By default, all. */
+export function flatten<D extends DType>(x: Tensor<D>, start = 0, end?: Nameable<'end', number>): Tensor<D> {
   return shapeOp('flatten', x, () => {
-    const dim = checkDim(start, x);
-    return recordReshape(x, [...x.shape.slice(0, dim), product(x.shape.slice(dim))]);
+    const [first, last] = [checkDim(start, x), checkDim(unnamed(end, 'end') ?? -1, x)];
+    if (last < first)
+      fail('SHAPE', `the end, dim ${last}, comes before the start, dim ${first}, of ${formatShape(x.shape)}`);
+    return recordReshape(x, x.sizes.toSpliced(first, last + 1 - first, product(x.sizes.slice(first, last + 1))));
   });
 }
 
@@ -171,6 +175,10 @@ const splitRule: JointRule<{ dim: number; lengths: readonly number[]; order: Ord
 /** The least that a tensor object and its layout take of JavaScript's heap. */
 const viewBytes = 360;
 
+function checkPartsFit(count: number): void {
+  checkFitsHeap(count, count * viewBytes, () => `${count} parts`, 'take them one at a time with slice()');
+}
+
 export type Parts<Sizes, D extends DType> = Sizes extends readonly number[]
   ? { -readonly [Index in keyof Sizes]: Tensor<D> }
   : Tensor<D>[];
@@ -186,7 +194,7 @@ export function split<D extends DType, const Sizes extends number | readonly num
     const size = at(x.shape, axis);
     const checkSize = (value: unknown, low: number): number => checkInteger(value, 'a size', low, undefined, 'SHAPE');
     const count = Array.isArray(sizes) ? sizes.length : Math.max(1, Math.ceil(size / checkSize(sizes, 1)));
-    checkFitsHeap(count, count * viewBytes, () => `${count} parts`, 'take them one at a time with slice()');
+    checkPartsFit(count);
     const lengths = Array.from({ length: count }, (_, part) =>
       typeof sizes === 'number' ? Math.min(sizes, size - part * sizes) : checkSize(sizes[part], 0),
     );
@@ -200,6 +208,25 @@ export function split<D extends DType, const Sizes extends number | readonly num
     });
     recordJoint(parts, [x], splitRule, { dim: axis, lengths, order: x.layout.order }, true);
     return parts as Parts<Sizes, D>;
+  });
+}
+
+/** Cuts along `dim` (default 0) into up to `count` parts of one size, and a shorter last one. */
+export function chunk<D extends DType>(x: Tensor<D>, count: number, dim?: Nameable<'dim', number>): Tensor<D>[] {
+  return shapeOp('chunk', x, () => {
+    const axis = checkRealDim(unnamed(dim, 'dim') ?? 0, x);
+    const size = Math.ceil(x.size(axis) / checkInteger(count, 'the count', 1));
+    if (size > 0) return split(x, size, axis);
+    checkPartsFit(count);
+    return split(x, Array<number>(count).fill(0), axis);
+  });
+}
+
+/** Each position along `dim` (default 0), without that dim. */
+export function unbind<D extends DType>(x: Tensor<D>, dim?: Nameable<'dim', number>): Tensor<D>[] {
+  return shapeOp('unbind', x, () => {
+    const axis = checkRealDim(unnamed(dim, 'dim') ?? 0, x);
+    return x.size(axis) === 0 ? [] : split(x, 1, axis).map((part) => squeeze(part, axis));
   });
 }
 

@@ -1,42 +1,65 @@
 // The geometry of sliding windows, for convolution and pooling.
 import { checkFloat, checkInteger, checkRank } from '../core/checks.js';
 import { describe, fail, formatShape } from '../core/errors.js';
-import type { Tensor } from '../core/tensor.js';
+import { at } from '../core/layout.js';
+import type { AnyTensor, Tensor } from '../core/tensor.js';
 
+export type Size1d = number | readonly [number];
 /** One number for both axes, or [height, width]. */
 export type Size2d = number | readonly [number, number];
+/** One number for all axes, or [depth, height, width]. */
+export type Size3d = number | readonly [number, number, number];
+/** A number, [before, after], or 'same'. */
+export type Padding1d = Size1d | readonly [number, number] | 'valid' | 'same';
 /** A number, [height, width], [top, bottom, left, right], or 'same', which puts an odd pixel last. */
 export type Padding = Size2d | readonly [number, number, number, number] | 'valid' | 'same';
+/** A number, [depth, height, width], [front, back, top, bottom, left, right], or 'same'. */
+export type Padding3d = Size3d | readonly [number, number, number, number, number, number] | 'valid' | 'same';
 
+export type AxisCount = 1 | 2 | 3;
 export type Pair<T = number> = readonly [T, T];
-export type Shape4d = readonly [number, number, number, number];
 export type AxisPadding = Pair | 'same';
+
+/** How messages spell things. */
+export const spellings = {
+  1: { input: '[N, C, L]', kernel: 'k', sides: '[length]', edges: '[before, after]' },
+  2: { input: '[N, C, H, W]', kernel: 'kh, kw', sides: '[height, width]', edges: '[top, bottom, left, right]' },
+  3: {
+    input: '[N, C, D, H, W]',
+    kernel: 'kd, kh, kw',
+    sides: '[depth, height, width]',
+    edges: '[front, back, top, bottom, left, right]',
+  },
+};
 
 const largest = 2 ** 31 - 1;
 
-export function checkPair(value: unknown, what: string, lowest = 1): Pair {
-  const check = (each: unknown): number => checkInteger(each, what, lowest, largest);
-  if (!Array.isArray(value)) return [check(value), check(value)];
-  if (value.length !== 2)
-    fail('ARGUMENT', `expected ${what} to be a number or [height, width], got ${describe(value)}`);
-  return [check(value[0]), check(value[1])];
+/** A value for each axis, from one for all of them or from a list. */
+export function perAxis<T>(value: unknown, what: string, axes: AxisCount, check: (each: unknown) => T): T[] {
+  const isList = Array.isArray(value);
+  if (isList && value.length !== axes)
+    fail('ARGUMENT', `expected ${what} to be a number or ${spellings[axes].sides}, got ${describe(value)}`);
+  const checked: T[] = [];
+  for (let axis = 0; axis < axes; axis++) checked.push(check(isList ? value[axis] : value));
+  return checked;
 }
 
-export function checkPadding(value: unknown): Pair<AxisPadding> {
-  if (value === 'same') return [value, value];
-  if (value === 'valid') return checkPadding(0);
-  if (Array.isArray(value) && value.length === 4) {
-    return [checkPair(value.slice(0, 2), 'padding', 0), checkPair(value.slice(2), 'padding', 0)];
+export function checkSides(value: unknown, what: string, axes: AxisCount, lowest = 1): number[] {
+  return perAxis(value, what, axes, (each) => checkInteger(each, what, lowest, largest));
+}
+
+export function checkPadding(value: unknown, axes: AxisCount): AxisPadding[] {
+  if (value === 'same') return Array<AxisPadding>(axes).fill(value);
+  if (value === 'valid') return checkPadding(0, axes);
+  if (Array.isArray(value) && value.length === 2 * axes) {
+    const edges = Array.from(value, (edge) => checkInteger(edge, 'padding', 0, largest));
+    return Array.from({ length: axes }, (_, axis) => [at(edges, 2 * axis), at(edges, 2 * axis + 1)]);
   }
-  if (typeof value !== 'number' && !(Array.isArray(value) && value.length === 2)) {
-    const forms = "a number, [height, width], [top, bottom, left, right], 'valid' or 'same'";
+  if (typeof value !== 'number' && !(Array.isArray(value) && value.length === axes)) {
+    const forms = `a number, ${spellings[axes].sides}, ${spellings[axes].edges}, 'valid' or 'same'`;
     fail('ARGUMENT', `expected padding to be ${forms}, got ${describe(value)}`);
   }
-  const [height, width] = checkPair(value, 'padding', 0);
-  return [
-    [height, height],
-    [width, width],
-  ];
+  return checkSides(value, 'padding', axes, 0).map((pixels) => [pixels, pixels]);
 }
 
 /** The pixels before and after an axis, for a window that spans `reach`. */
@@ -57,11 +80,16 @@ export function windowTravel(x: Tensor, padded: number, reach: number): number {
   return padded - reach;
 }
 
-/** Only the batch may be empty. */
-export function checkImages(x: Tensor): Shape4d {
-  checkFloat(x, 'the input');
-  checkRank(x, 'the input', 4, '[N, C, H, W]');
+/** Returns the sides. Only the batch may be empty. */
+export function checkImageShape(x: AnyTensor, axes: AxisCount): number[] {
+  checkRank(x, 'the input', axes + 2, spellings[axes].input);
   if (x.sizes.lastIndexOf(0) > 0)
     fail('SHAPE', `expected channels and pixels in the input, got ${formatShape(x.shape)}`);
-  return x.sizes as Shape4d;
+  return x.sizes.slice(2);
+}
+
+/** As `checkImageShape`, for floats. */
+export function checkImages(x: Tensor, axes: AxisCount): number[] {
+  checkFloat(x, 'the input');
+  return checkImageShape(x, axes);
 }

@@ -3,7 +3,7 @@ import * as hc from 'halfcore';
 import { test } from 'vitest';
 import { call, tensorsFor } from '../ops/check.ts';
 import { table } from '../ops/table/index.ts';
-import { SIZED_BY_DATA, SIZES } from '../ops/table/row.ts';
+import { SIZES } from '../ops/table/row.ts';
 import { draw } from '../ops/trial.ts';
 import { quick } from '../support/device.ts';
 import { expectError } from '../support/expect.ts';
@@ -22,8 +22,17 @@ function forwardAndBackward(op: string, args, tensors) {
   return results.map((x) => x.detach());
 }
 
-test.each(table.filter(({ op }) => !SIZED_BY_DATA.includes(op)))("$op replays to eager's bits", async (row) => {
-  for (const args of row.cases(SIZES).slice(0, quick ? 1 : undefined)) {
+/** The rows that have cases whose size does, or does not, depend on the data, with only those. */
+const rowsWhere = (isSized: boolean) =>
+  table
+    .map((row) => ({
+      ...row,
+      chosen: row.cases(SIZES).filter((args) => (row.isSizedByData?.(args) ?? false) === isSized),
+    }))
+    .filter(({ chosen }) => chosen.length > 0);
+
+test.each(rowsWhere(false))("$op replays to eager's bits", async (row) => {
+  for (const args of row.chosen.slice(0, quick ? 1 : undefined)) {
     await expectEagerBits((compile) => {
       const step = compile((tensors) => forwardAndBackward(row.op, args, tensors));
       return times(4, (number) => {
@@ -34,8 +43,8 @@ test.each(table.filter(({ op }) => !SIZED_BY_DATA.includes(op)))("$op replays to
   }
 });
 
-test.each(table.filter(({ op }) => SIZED_BY_DATA.includes(op)))('$op is refused', (row) => {
-  const [args] = row.cases(SIZES);
+test.each(rowsWhere(true))('$op is refused', (row) => {
+  const [args] = row.chosen;
   const step = hc.compile((tensors) => call(row.op, args, tensors));
   expectError(() => step(inputsFor(row, args, 0)), 'ARGUMENT', row.op, 'size that depends on the data');
 });

@@ -39,6 +39,12 @@ const termsOf = ({ row, inputs }: Trial) => (row.sums ? Math.max(...inputs.map((
 function valueSlack(trial: Trial, { terms }: Variation, truncated: boolean): Slack {
   const { row, args, inputs } = trial;
   const slack = float32Slack(terms ?? termsOf(trial));
+  if (row.roundsFactor) {
+    // The weights add up to 1, and each is off by a rounding of its own size.
+    const share = roundoff(trial.outputs[0].dtype) + (truncated ? truncationShare(termsOf(trial)) : 0);
+    const largest = inputs[2].array.data.reduce((a, b) => Math.max(a, Math.abs(b)), 0);
+    return (expected, i) => slack(expected, i) + share * largest;
+  }
   // This one's rows convolve whole numbers, which tensor cores add exactly.
   if (!truncated || row.op === 'convBatchNorm') return slack;
   const linear = args.map((argument) => (isOptions(argument) ? { ...argument, activation: undefined } : argument));

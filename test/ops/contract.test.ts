@@ -14,11 +14,11 @@ import { describeCall, draw, drawInputs, isOptions, resultsOf, substitute } from
 /** Exported functions that are not ops of the table, and have tests of their own. */
 const NOT_OPS = [
   'Tensor HalfcoreError',
-  'tensor zeros ones full rand randn arange randperm zerosLike onesLike manualSeed',
+  'tensor zeros ones full rand randn arange linspace eye randint randperm zerosLike onesLike manualSeed',
   'to detach clone contiguous assign',
   'dispose scope keep grad noGrad checkpoint customOp compile',
   'devices defaultDevice setDefaultDevice synchronize setNumThreads',
-  'assertClose',
+  'assertClose allclose',
   'profile tune memoryStats resetPeakMemory setMemoryLimit emptyCache',
 ].flatMap((names) => names.split(' '));
 

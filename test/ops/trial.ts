@@ -57,7 +57,8 @@ function widest(inputs: Trial['inputs']): string {
   return dtypes.size === 1 ? [...dtypes][0] : 'float32';
 }
 
-function resultDtype(row: Row, inputs: Trial['inputs'], [first]: Dtypes, position: number): string {
+function resultDtype(row: Row, args: unknown[], inputs: Trial['inputs'], [first]: Dtypes, position: number): string {
+  if (typeof row.result === 'function') return row.result(args);
   const rules = [(isFloat(first) ? row.result : row.integers?.[first]) ?? 'widest'].flat();
   const rule = rules[position] ?? rules[0];
   if (rule === 'first') return inputs[0].dtype;
@@ -69,7 +70,8 @@ export function drawInputs(args: unknown[], [first, rest]: Dtypes, random: Rando
   const leader = specs.findIndex((input) => !input.traits.dtype);
   return specs.map((input, n) => {
     const dtype = input.traits.dtype ?? (n === leader ? first : rest);
-    return { array: input.draw(random, dtype), dtype, wantsGradient: isFloat(dtype) && !input.traits.constant };
+    const array = Object.assign(input.draw(random, dtype), { isBool: dtype === 'bool' });
+    return { array, dtype, wantsGradient: isFloat(dtype) && !input.traits.constant };
   });
 }
 
@@ -80,7 +82,7 @@ const evaluate = ({ row, args, inputs }: Pick<Trial, 'row' | 'args' | 'inputs'>)
 export function draw(row: Row, args: unknown[], dtypes: Dtypes, random: Random): Trial {
   const inputs = drawInputs(args, dtypes, random);
   const outputs = evaluate({ row, args, inputs }).map((array, position) => {
-    const dtype = resultDtype(row, inputs, dtypes, position);
+    const dtype = resultDtype(row, args, inputs, dtypes, position);
     // Upstream gradients suit the narrowest dtype, so that they are exact whatever autocast makes of the result.
     return { array, dtype, upstream: isFloat(dtype) ? random.reals(array.shape, dtypes[0]) : new Nd(array.shape) };
   });

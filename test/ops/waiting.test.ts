@@ -6,7 +6,7 @@ import { Random } from '../support/random.ts';
 import { int32, toTensor } from '../support/tensors.ts';
 import { call, tensorsFor } from './check.ts';
 import { table } from './table/index.ts';
-import { SIZED_BY_DATA, SIZES } from './table/row.ts';
+import { SIZES } from './table/row.ts';
 import { draw } from './trial.ts';
 
 /** A GPU reports a bad index when the host next waits for it, so one planted before `work` shows whether that did. */
@@ -32,7 +32,7 @@ test.runIf(onCuda).each(table)('$op waits for the GPU only if the size of its re
         const [result] = call(row.op, args, tensors);
         if (result.requiresGrad) result.backward(upstream);
       };
-      expect(waits(forwardAndBackward)).toBe(SIZED_BY_DATA.includes(row.op));
+      expect(waits(forwardAndBackward)).toBe(row.isSizedByData?.(args) ?? false);
     });
   }
 });

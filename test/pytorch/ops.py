@@ -8,8 +8,8 @@ import torch.nn.functional as F
 import torchvision
 
 
-def pair(value):
-    return value if isinstance(value, list) else [value, value]
+def per_axis(value, x):
+    return value if isinstance(value, list) else [value] * (x.ndim - 2)
 
 
 def wide(value):
@@ -17,17 +17,18 @@ def wide(value):
 
 
 def edges(padding, sizes, spans, strides):
-    """Any form of padding as F.pad takes it: left, right, top, bottom."""
+    """Any form of padding as F.pad takes it: before and after, from the last axis back."""
     if padding == "same":
         totals = [max((math.ceil(n / s) - 1) * s + k - n, 0) for n, k, s in zip(sizes, spans, strides)]
         padding = [part for total in totals for part in (total // 2, total - total // 2)]
-    padding = pair(0 if padding == "valid" else padding)
-    top, bottom, left, right = padding if len(padding) == 4 else [padding[0]] * 2 + [padding[1]] * 2
-    return [left, right, top, bottom]
+    if not isinstance(padding, list):
+        padding = [0 if padding == "valid" else padding] * len(sizes)
+    both = zip(padding, padding) if len(padding) == len(sizes) else zip(padding[::2], padding[1::2])
+    return [edge for pair in reversed(list(both)) for edge in pair]
 
 
 def spans_of(weight, dilation):
-    return [d * (k - 1) + 1 for k, d in zip(weight.shape[2:], pair(dilation))]
+    return [d * (k - 1) + 1 for k, d in zip(weight.shape[2:], per_axis(dilation, weight))]
 
 
 def activate(x, activation):
@@ -36,32 +37,40 @@ def activate(x, activation):
     return getattr(F, activation)(x) if activation else x
 
 
-def conv2d(x, weight, bias=None, stride=1, padding=0, dilation=1, groups=1, activation=None):
-    x = F.pad(x, edges(padding, x.shape[2:], spans_of(weight, dilation), pair(stride)))
-    return activate(F.conv2d(x, weight, bias, stride, 0, dilation, groups), activation)
+def conv(x, weight, bias=None, stride=1, padding=0, dilation=1, groups=1, activation=None):
+    x = F.pad(x, edges(padding, x.shape[2:], spans_of(weight, dilation), per_axis(stride, x)))
+    return activate(getattr(F, f"conv{x.ndim - 2}d")(x, weight, bias, stride, 0, dilation, groups), activation)
 
 
-def conv_transpose2d(x, weight, bias=None, stride=1, padding=0, output_padding=0, dilation=1, groups=1):
-    sizes = [n * s for n, s in zip(x.shape[2:], pair(stride))]
-    spans = spans_of(weight, dilation)
+def conv_transpose(x, weight, bias=None, stride=1, padding=0, output_padding=0, dilation=1, groups=1):
+    strides, spans = per_axis(stride, x), spans_of(weight, dilation)
+    sizes = [n * s for n, s in zip(x.shape[2:], strides)]
     if padding == "same":
-        output_padding = [max(s - k, 0) for s, k in zip(pair(stride), spans)]
-    whole = F.conv_transpose2d(x, weight, bias, stride, 0, output_padding, groups, dilation)
-    return F.pad(whole, [-edge for edge in edges(padding, sizes, spans, pair(stride))])
+        output_padding = [max(s - k, 0) for s, k in zip(strides, spans)]
+    whole = getattr(F, f"conv_transpose{x.ndim - 2}d")(x, weight, bias, stride, 0, output_padding, groups, dilation)
+    return F.pad(whole, [-edge for edge in edges(padding, sizes, spans, strides)])
 
 
 def pooling(pool, fill):
-    def run(x, kernel, stride=None, padding=0, ceil_mode=False):
-        left, right, top, bottom = edges(padding, x.shape[2:], pair(kernel), pair(stride or kernel))
-        if (left, top) == (right, bottom):
-            return pool(x, kernel, stride, (top, left), ceil_mode=ceil_mode)
-        return pool(F.pad(x, [left, right, top, bottom], value=fill), kernel, stride)
+    def run(x, kernel, stride=None, padding=0, **options):
+        margins = edges(padding, x.shape[2:], per_axis(kernel, x), per_axis(stride or kernel, x))
+        if margins[::2] == margins[1::2]:
+            return pool(x, kernel, stride, margins[::-2], **options)
+        return pool(F.pad(x, margins, value=fill), kernel, stride)
 
     return run
 
 
-def interpolate(x, size=None, scale=None, mode="nearest", align_corners=None):
-    return F.interpolate(x, size, scale and [float(s) for s in pair(scale)], mode, align_corners)
+def interpolate(x, size=None, scale=None, **options):
+    return F.interpolate(x, size, scale and [float(s) for s in per_axis(scale, x)], **options)
+
+
+def attention(query, key, value, mask=None, **options):
+    # PyTorch broadcasts only some shapes.
+    leading = torch.broadcast_shapes(*(x.shape[:-2] for x in (query, key, value)))
+    inputs = [x.expand(*leading, *x.shape[-2:]) for x in (query, key, value)]
+    mask = mask if mask is None else mask.expand(*leading, query.shape[-2], key.shape[-2])
+    return F.scaled_dot_product_attention(*inputs, mask, **options)
 
 
 def batch_norm(x, running_mean=None, running_var=None, residual=0, activation=None, **options):
@@ -69,7 +78,7 @@ def batch_norm(x, running_mean=None, running_var=None, residual=0, activation=No
 
 
 def conv_batch_norm(x, weight, conv_options, **norm_options):
-    return batch_norm(conv2d(x, weight, **conv_options), **norm_options)
+    return batch_norm(conv(x, weight, **conv_options), **norm_options)
 
 
 def nms(boxes, scores, iou_threshold=0.5, score_threshold=-math.inf, classes=None, max_output=None):
@@ -88,8 +97,43 @@ def nms_padded(boxes, scores, max_output, classes=None, **options):
     return torch.stack(padded), torch.tensor([len(indices) for indices in kept])
 
 
-def box_iou(a, b):
-    return torchvision.ops.box_iou(a, b) if a.ndim == 2 else torch.stack([box_iou(*image) for image in zip(a, b)])
+def pairwise(measure):
+    return lambda a, b: measure(a, b) if a.ndim == 2 else torch.stack([measure(*image) for image in zip(a, b)])
+
+
+def mean_by_default(loss):
+    return lambda x, target, reduction="mean", **options: loss(x, target, reduction=reduction, **options)
+
+
+def sigmoid_focal_loss(x, target, **options):
+    target = one_hot(target, x.shape[-1]).double() if target.ndim < x.ndim else target
+    return mean_by_default(torchvision.ops.sigmoid_focal_loss)(x, target, **options)
+
+
+def one_hot(index, classes):
+    return F.one_hot(index + 1, classes + 1)[..., 1:]
+
+
+def subscript(indices):
+    return tuple(slice(None) if entry is None else entry for entry in indices)
+
+
+def index_put(x, indices, values, accumulate=False):
+    # Through flat positions, since index_put takes no whole dims.
+    positions = torch.arange(x.numel()).reshape(x.shape)[subscript(indices)]
+    return x.flatten().index_put([positions], wide(values), accumulate).reshape(x.shape)
+
+
+def bincount(x, min_length=0, weights=None):
+    counts = torch.bincount(x, minlength=min_length)
+    # torch.bincount has no gradient for its weights.
+    return counts if weights is None else torch.zeros_like(counts).double().index_add(0, x, weights)
+
+
+def prod(x, dim, keepdim):
+    for each in sorted((d % x.ndim for d in (dim if isinstance(dim, list) else [dim])), reverse=True):
+        x = x.prod(each, keepdim)
+    return x
 
 
 def reducing(reduce):
@@ -128,15 +172,15 @@ def scatter_add(x, dim, index, source):
     return x.scatter_add(dim, index, source[tuple(slice(size) for size in index.shape)])
 
 
-def topk(x, k, dim=-1):
+def topk(x, k, dim=-1, largest=True):
     # torch.topk leaves the order of ties open.
-    ordered = torch.sort(x, dim=dim, descending=True, stable=True)
+    ordered = torch.sort(x, dim=dim, descending=largest, stable=True)
     return [part.narrow(dim, 0, min(k, x.shape[dim])) for part in ordered]
 
 
 def cross_entropy(x, target, **options):
     # PyTorch's mean over nothing is NaN, and halfcore's is 0.
-    return F.cross_entropy(x, target, **options).nan_to_num()
+    return F.cross_entropy(x, target if target.is_floating_point() else target.long(), **options).nan_to_num()
 
 
 def on_tensors(function):
@@ -144,14 +188,13 @@ def on_tensors(function):
 
 
 OPS = {
-    **{name: on_tensors(getattr(torch, name)) for name in "minimum maximum eq ne lt le gt ge where".split()},
-    **{name: getattr(F, name) for name in "silu gelu softplus dropout adaptive_avg_pool2d mse_loss linear".split()},
+    **{name: on_tensors(getattr(torch, name)) for name in "minimum maximum eq ne lt le gt ge where atan2".split()},
     "floor_div": on_tensors(torch.floor_divide),
     "remainder": on_tensors(torch.remainder),
     "is_na_n": torch.isnan,
     "is_finite": torch.isfinite,
     "leaky_relu": lambda x, slope=0.01: F.leaky_relu(x, slope),
-    **{name: reducing(getattr(torch, name)) for name in "sum mean any all".split()},
+    **{name: reducing(getattr(torch, name)) for name in "sum mean any all std".split()},
     "variance": reducing(torch.var),
     "log_sum_exp": lambda x, **options: reducing(torch.logsumexp)(x, **options) if x.ndim else x.logsumexp(0),
     "max": extreme(torch.amax, torch.maximum),
@@ -163,20 +206,30 @@ OPS = {
     "expand": torch.Tensor.expand,
     "slice": lambda x, dim, start, end=None, step=1: x.movedim(dim, 0)[start:end:step].movedim(0, dim),
     "meshgrid": lambda a, b: torch.meshgrid(a, b, indexing="ij"),
-    "pad": lambda x, pairs, value=0: F.pad(x, [edge for both in reversed(pairs) for edge in both], value=value),
+    "pad": lambda x, pairs, **options: F.pad(x, [edge for both in reversed(pairs) for edge in both], **options),
     "index_select": with_fill(torch.index_select),
     "gather": with_fill(torch.gather),
-    "one_hot": lambda index, classes: F.one_hot(index + 1, classes + 1)[..., 1:],
     "max_pool2d": pooling(F.max_pool2d, -math.inf),
+    "max_pool3d": pooling(F.max_pool3d, -math.inf),
     "avg_pool2d": pooling(F.avg_pool2d, 0),
-    "interpolate": interpolate,
-    "cross_entropy": cross_entropy,
-    "binary_cross_entropy_with_logits": F.binary_cross_entropy_with_logits,
-    "sigmoid_focal_loss": lambda x, target, reduction="mean", **options: torchvision.ops.sigmoid_focal_loss(
-        x, target, reduction=reduction, **options
-    ),
-    "smooth_l1_loss": F.smooth_l1_loss,
-    **{op.__name__: op for op in (conv2d, conv_transpose2d, batch_norm, conv_batch_norm, nms, nms_padded, box_iou)},
+    "avg_pool3d": pooling(F.avg_pool3d, 0),
+    **dict.fromkeys(["conv1d", "conv2d", "conv3d"], conv),
+    **dict.fromkeys(["conv_transpose2d", "conv_transpose3d"], conv_transpose),
+    "scaled_dot_product_attention": attention,
+    "layer_norm": lambda x, shape, **options: F.layer_norm(x, shape if isinstance(shape, list) else [shape], **options),
+    "roi_align": lambda x, rois, size, **options: torchvision.ops.roi_align(x, rois, size, **options),
+    "box_convert": torchvision.ops.box_convert,
+    **{name: pairwise(getattr(torchvision.ops, name)) for name in ["box_iou", "generalized_box_iou"]},
+    **{
+        name: mean_by_default(getattr(torchvision.ops, name))
+        for name in ["generalized_box_iou_loss", "distance_box_iou_loss", "complete_box_iou_loss"]
+    },
+    "prod": reducing(prod),
+    "norm": lambda x, p=2, **options: torch.linalg.vector_norm(x, p, **options),
+    "flatten": lambda x, start=0, end=-1: x.flatten(start, end),
+    "index": lambda x, indices: x[subscript(indices)],
+    **{op.__name__: op for op in (interpolate, cross_entropy, sigmoid_focal_loss, one_hot, index_put, bincount)},
+    **{op.__name__: op for op in (batch_norm, conv_batch_norm, nms, nms_padded)},
 }
 
 
@@ -196,7 +249,7 @@ def run_trial(op, args, inputs, upstreams):
     args = fill_in(args, inputs)
     options = {snake_case(k): v for k, v in args.pop().items()} if isinstance(args[-1], dict) else {}
     name = snake_case(op)
-    result = (OPS.get(name) or getattr(torch, name))(*args, **options)
+    result = (OPS.get(name) or getattr(F, name, None) or getattr(torch, name))(*args, **options)
     outputs = [result] if torch.is_tensor(result) else list(result)
     if any(x.requires_grad for x in inputs):
         sum((y * upstream).sum() for y, upstream in zip(outputs, upstreams)).backward()

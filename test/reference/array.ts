@@ -2,6 +2,10 @@
 export class Nd {
   readonly shape: number[];
   readonly data: Float64Array;
+  /** Once the data has been nudged for a gradient, what it was before. */
+  detached?: Nd;
+  /** For the ops that treat a mask and numbers differently. */
+  isBool?: boolean;
 
   constructor(shape: number[], data: ArrayLike<number> = new Float64Array(product(shape))) {
     if (data.length !== product(shape)) throw new Error(`${data.length} values do not fill [${shape}]`);
@@ -39,7 +43,7 @@ export const product = (values: number[]) => values.reduce((a, b) => a * b, 1);
 export const total = (values: number[]) => values.reduce((a, b) => a + b, 0);
 export const range = (count: number) => Array.from({ length: count }, (_, i) => i);
 export const wrap = (position: number, size: number) => (position < 0 ? position + size : position);
-export const pair = (value: number | number[]) => (typeof value === 'number' ? [value, value] : value);
+export const along = (value: number | number[], axis: number) => (typeof value === 'number' ? value : value[axis]);
 export const asArray = (value: Operand) => (typeof value === 'number' ? new Nd([], [value]) : value);
 
 /** Visits each index in row-major order. The array passed to `visit` is reused. */

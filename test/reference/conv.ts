@@ -1,5 +1,5 @@
 import { type Activation, activate, activationSlope } from './activations.ts';
-import { eachIndex, Nd, pair, range } from './array.ts';
+import { along, eachIndex, Nd, product } from './array.ts';
 import { margins, type Padding } from './padding.ts';
 
 export interface ConvOptions {
@@ -24,33 +24,38 @@ interface Geometry {
 
 function geometry(shape: number[], weight: number[], options: ConvOptions, transposed: boolean): Geometry {
   const { padding = 0, groups = 1 } = options;
-  const [stride, dilation] = [pair(options.stride ?? 1), pair(options.dilation ?? 1)];
-  const axes = [0, 1].map((axis) => {
-    const [size, step] = [shape[2 + axis], stride[axis]];
+  const sides = shape.slice(2);
+  const [stride, dilation] = [options.stride, options.dilation].map((value) =>
+    sides.map((_, axis) => along(value ?? 1, axis)),
+  );
+  const axes = sides.map((size, axis) => {
+    const step = stride[axis];
     const span = dilation[axis] * (weight[2 + axis] - 1) + 1;
-    const [before, after] = margins(padding, axis, transposed ? size * step : size, span, step);
+    const [before, after] = margins(padding, [axis, sides.length], transposed ? size * step : size, span, step);
     if (!transposed) return { before, size: Math.floor((size + before + after - span) / step) + 1 };
     if (padding === 'same') return { before, size: size * step };
-    return { before, size: (size - 1) * step + span - before - after + pair(options.outputPadding ?? 0)[axis] };
+    return { before, size: (size - 1) * step + span - before - after + along(options.outputPadding ?? 0, axis) };
   });
-  const other = [shape[0], transposed ? weight[1] * groups : weight[0], axes[0].size, axes[1].size];
+  const other = [shape[0], transposed ? weight[1] * groups : weight[0], ...axes.map((axis) => axis.size)];
   const [input, output] = transposed ? [other, shape] : [shape, other];
   return { input, output, weight, stride, dilation, before: axes.map((axis) => axis.before) };
 }
 
-/** The pixel pairs, flat within one plane, that each filter tap joins. */
+/** The pixel pairs, flat within one channel, that each filter tap joins. */
 function pixelPairs({ input, output, weight, before, stride, dilation }: Geometry) {
-  return range(weight[2] * weight[3]).map((tap) => {
-    const pairs = { inputs: [] as number[], outputs: [] as number[] };
-    eachIndex(output.slice(2), ([i, j], position) => {
-      const row = i * stride[0] - before[0] + Math.floor(tap / weight[3]) * dilation[0];
-      const column = j * stride[1] - before[1] + (tap % weight[3]) * dilation[1];
-      if (row < 0 || row >= input[2] || column < 0 || column >= input[3]) return;
-      pairs.inputs.push(row * input[3] + column);
+  const taps: { inputs: number[]; outputs: number[] }[] = [];
+  const channel = new Nd(input.slice(2));
+  eachIndex(weight.slice(2), (tap) => {
+    const pairs = { inputs: [], outputs: [] };
+    eachIndex(output.slice(2), (at, position) => {
+      const source = at.map((i, axis) => i * stride[axis] - before[axis] + tap[axis] * dilation[axis]);
+      if (source.some((i, axis) => i < 0 || i >= channel.shape[axis])) return;
+      pairs.inputs.push(channel.offset(source));
       pairs.outputs.push(position);
     });
-    return pairs;
+    taps.push(pairs);
   });
+  return taps;
 }
 
 /** The three passes differ only in which of the three arrays is the unknown. */
@@ -60,10 +65,11 @@ function solve(unknown: 'input' | 'weight' | 'output', shapes: Geometry, known: 
   const [x, w, y] = ['input', 'weight', 'output'].map((name) => (known[name] ?? result).data);
   const filtersPerGroup = output[1] / (input[1] / weight[1]);
   const taps = pixelPairs(shapes);
+  const [inputPixels, outputPixels] = [input, output].map((shape) => product(shape.slice(2)));
   eachIndex([input[0], weight[0], weight[1], taps.length], ([n, filter, channel, tap]) => {
     const inputChannel = Math.floor(filter / filtersPerGroup) * weight[1] + channel;
-    const inputPlane = (n * input[1] + inputChannel) * input[2] * input[3];
-    const outputPlane = (n * output[1] + filter) * output[2] * output[3];
+    const inputPlane = (n * input[1] + inputChannel) * inputPixels;
+    const outputPlane = (n * output[1] + filter) * outputPixels;
     const inWeight = (filter * weight[1] + channel) * taps.length + tap;
     const { inputs, outputs } = taps[tap];
     for (let k = 0; k < inputs.length; k++) {
@@ -77,7 +83,7 @@ function solve(unknown: 'input' | 'weight' | 'output', shapes: Geometry, known: 
   return result;
 }
 
-const channelAt = ({ shape }: Nd, position: number) => Math.floor(position / (shape[2] * shape[3])) % shape[1];
+const channelAt = ({ shape }: Nd, position: number) => Math.floor(position / product(shape.slice(2))) % shape[1];
 
 function convolve(x: Nd, weight: Nd, options: ConvOptions, transposed: boolean): Nd {
   const shapes = geometry(x.shape, weight.shape, options, transposed);

@@ -17,6 +17,7 @@ export interface Gradient {
 export function differentiate(evaluate: () => ArrayLike<number>, input: Nd, upstream: number[]): Gradient | null {
   const gradient = { values: new Nd(input.shape), mass: new Nd(input.shape) };
   const centre = evaluate();
+  input.detached = new Nd(input.shape, input.data.slice());
   for (const [i, value] of input.data.entries()) {
     const [above, below] = [STEP, -STEP].map((nudge) => {
       input.data[i] = value + nudge;

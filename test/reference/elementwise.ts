@@ -33,6 +33,7 @@ export const elementwise = {
   sin: lift(Math.sin),
   cos: lift(Math.cos),
   atan: lift(Math.atan),
+  atan2: lift(Math.atan2),
   floor: lift(Math.floor),
   ceil: lift(Math.ceil),
   round: lift(roundHalfToEven),
@@ -49,4 +50,5 @@ export const elementwise = {
   isNaN: predicate(Number.isNaN),
   isFinite: predicate(Number.isFinite),
   where: lift((condition, a, b) => (condition ? a : b)),
+  maskedFill: lift((x, mask, value) => (mask ? value : x)),
 };

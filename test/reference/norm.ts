@@ -55,3 +55,55 @@ export function analyseBatchNorm(x: Nd, options: NormOptions) {
 }
 
 export const batchNorm = (x: Nd, options: NormOptions) => analyseBatchNorm(x, options).output;
+
+type SampleNormOptions = Pick<NormOptions, 'weight' | 'bias' | 'eps'>;
+
+/** Normalises each run of `length` elements. `parameterAt` says which weight an element gets. */
+function analyseRuns(x: Nd, length: number, parameterAt: (position: number) => number, options: SampleNormOptions) {
+  const { weight, bias, eps = 1e-5 } = options;
+  const perRun = (array: Nd, measure: (values: number[]) => number) => {
+    const found = range(x.data.length / length || 0).map((run) =>
+      measure([...array.data.subarray(run * length, (run + 1) * length)]),
+    );
+    return (position: number) => found[Math.floor(position / length)];
+  };
+  const [centre, inverse] = [perRun(x, mean), perRun(x, (values) => 1 / Math.sqrt(variance(values, 0) + eps))];
+  const normalised = x.map((value, i) => (value - centre(i)) * inverse(i));
+  const gain = (i: number) => weight?.data[parameterAt(i)] ?? 1;
+
+  function gradients(upstream: Nd): Nd[] {
+    const flow = upstream.map((value, i) => value * gain(i));
+    const [offset, slope] = [flow, flow.map((value, i) => value * normalised.data[i])].map((each) =>
+      perRun(each, mean),
+    );
+    const [ofWeight, ofBias] = [new Nd(weight.shape), new Nd(weight.shape)];
+    for (const [i, value] of upstream.data.entries()) {
+      ofWeight.data[parameterAt(i)] += value * normalised.data[i];
+      ofBias.data[parameterAt(i)] += value;
+    }
+    return [flow.map((value, i) => inverse(i) * (value - offset(i) - normalised.data[i] * slope(i))), ofWeight, ofBias];
+  }
+
+  return { output: normalised.map((value, i) => value * gain(i) + (bias?.data[parameterAt(i)] ?? 0)), gradients };
+}
+
+export function analyseLayerNorm(x: Nd, shape: number | number[], options: SampleNormOptions = {}) {
+  const length = product([shape].flat());
+  return analyseRuns(x, length, (position) => position % length, options);
+}
+
+export function analyseGroupNorm(x: Nd, groups: number, options: SampleNormOptions = {}) {
+  const pixels = product(x.shape.slice(2));
+  return analyseRuns(
+    x,
+    (x.shape[1] / groups) * pixels,
+    (position) => Math.floor(position / pixels) % x.shape[1],
+    options,
+  );
+}
+
+export const sampleNorms = {
+  layerNorm: (x: Nd, shape: number | number[], options = {}) => analyseLayerNorm(x, shape, options).output,
+  groupNorm: (x: Nd, groups: number, options = {}) => analyseGroupNorm(x, groups, options).output,
+  instanceNorm: (x: Nd, options = {}) => analyseGroupNorm(x, x.shape[1], options).output,
+};

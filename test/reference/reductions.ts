@@ -1,11 +1,14 @@
 import { logSumExp } from './activations.ts';
-import { eachIndex, mapLines, Nd, NoAnswer, product, range, total, wrap } from './array.ts';
+import { eachIndex, lift, mapLines, Nd, NoAnswer, product, range, total, wrap } from './array.ts';
+import { shapes } from './shape.ts';
 
 interface Options {
   dim?: number | number[];
   keepdim?: boolean;
   initial?: number;
   correction?: number;
+  p?: number;
+  eps?: number;
 }
 
 function reduction(combine: (values: number[], options: Options) => number) {
@@ -61,7 +64,18 @@ function runningTotals(line: number[]): number[] {
   return totals;
 }
 
+const norm = reduction((values, { p = 2 }) =>
+  p === Infinity ? Math.max(0, ...values.map(Math.abs)) : total(values.map((value) => Math.abs(value) ** p)) ** (1 / p),
+);
+
 export const reductions = {
+  prod: reduction(product),
+  std: reduction((values, { correction = 1 }) => Math.sqrt(variance(values, correction))),
+  norm,
+  normalize: (x: Nd, { p = 2, dim = 1, eps = 1e-12 }: Options = {}) =>
+    lift((value, length) => value / Math.max(length, eps))(x, norm(x, { p, dim, keepdim: true })),
+  cdist: (a: Nd, b: Nd, { p = 2 } = {}) =>
+    norm(lift((left, right) => left - right)(shapes.unsqueeze(a, -2), shapes.unsqueeze(b, -3)), { p, dim: -1 }),
   sum: reduction(total),
   mean: reduction(mean),
   variance: reduction((values, { correction = 1 }) => variance(values, correction)),
@@ -73,6 +87,6 @@ export const reductions = {
   argmax: reduction((values) => firstPosition(values, extreme(Math.max, values))),
   argmin: reduction((values) => firstPosition(values, extreme(Math.min, values))),
   sort: (x: Nd, { dim = -1, descending = false } = {}) => sorted(x, dim, descending, Infinity),
-  topk: (x: Nd, k: number, { dim = -1 } = {}) => sorted(x, dim, true, k),
+  topk: (x: Nd, k: number, { dim = -1, largest = true } = {}) => sorted(x, dim, largest, k),
   cumsum: (x: Nd, dim: number) => mapLines(x, dim, runningTotals),
 };

@@ -58,13 +58,40 @@ function flip(x: Nd, dims: number[]): Nd {
   return build(x.shape, (index) => x.at(index.map((i, dim) => (axes.includes(dim) ? x.shape[dim] - 1 - i : i))));
 }
 
-function pad(x: Nd, pairs: number[][], { value = 0 } = {}): Nd {
+const wrapped = (i: number, size: number) => ((i % size) + size) % size;
+
+const padSources = {
+  constant: (i: number) => i,
+  reflect: (i: number, size: number) => size - 1 - Math.abs(size - 1 - Math.abs(i)),
+  replicate: (i: number, size: number) => Math.min(Math.max(i, 0), size - 1),
+  circular: wrapped,
+};
+
+function pad(x: Nd, pairs: number[][], { value = 0, mode = 'constant' } = {}): Nd {
   const margins = x.shape.map((_, dim) => pairs.at(dim - x.shape.length) ?? [0, 0]);
   const shape = x.shape.map((size, dim) => size + total(margins[dim]));
   return build(shape, (index) => {
-    const source = index.map((i, dim) => i - margins[dim][0]);
+    const source = index.map((i, dim) => padSources[mode](i - margins[dim][0], x.shape[dim]));
     return source.every((i, dim) => i >= 0 && i < x.shape[dim]) ? x.at(source) : value;
   });
+}
+
+/** An argument that may come alone or by name. */
+const bare = (argument, name: string) => (argument?.constructor === Object ? argument[name] : argument);
+
+function roll(x: Nd, shifts: number | number[], given?): Nd {
+  const dims = bare(given, 'dims');
+  if (dims === undefined) return reshape(roll(reshape(x, [x.data.length]), shifts, 0), x.shape);
+  const moves = x.shape.map((_, axis) => total([shifts].flat().filter((_, n) => axisOf(x, [dims].flat()[n]) === axis)));
+  return build(x.shape, (index) => x.at(index.map((i, axis) => wrapped(i - moves[axis], x.shape[axis]))));
+}
+
+const triangle = (side: number) => (x: Nd, diagonal?) =>
+  build(x.shape, (at) => (side * (at.at(-1) - at.at(-2) - (bare(diagonal, 'diagonal') ?? 0)) >= 0 ? x.at(at) : 0));
+
+function flatten(x: Nd, start = 0, end = -1): Nd {
+  const stop = axisOf(x, bare(end, 'end')) + 1;
+  return reshape(x, [...x.shape.slice(0, start), product(x.shape.slice(start, stop)), ...x.shape.slice(stop)]);
 }
 
 const squeeze = (x: Nd, dim: number) => reshape(x, x.shape.at(dim) === 1 ? x.shape.toSpliced(dim, 1) : x.shape);
@@ -74,7 +101,18 @@ export const shapes = {
   reshape,
   permute,
   transpose,
-  flatten: (x: Nd, start = 0) => reshape(x, [...x.shape.slice(0, start), product(x.shape.slice(start))]),
+  flatten,
+  roll,
+  tril: triangle(-1),
+  triu: triangle(1),
+  chunk(x: Nd, count: number, given?): Nd[] {
+    const dim = bare(given, 'dim') ?? 0;
+    return split(x, Math.ceil(x.shape.at(dim) / count) || ones(count).fill(0), dim);
+  },
+  unbind(x: Nd, given?): Nd[] {
+    const dim = bare(given, 'dim') ?? 0;
+    return split(x, 1, dim).map((part) => squeeze(part, dim));
+  },
   squeeze,
   unsqueeze,
   expand,

@@ -24,6 +24,7 @@ void dispatch(Backend& backend, SoftmaxParams& params, const SoftmaxOperands& op
   params.x = operands.x.floatArray({outer, length, inner});
   params.gradient = operands.gradient.floatArray({outer, resultLength, inner});
   params.labels = operands.labels.array({outer, inner});
+  params.weights = operands.weights.floats({length});
   params.out = operands.out.floatArray({outer, params.gradient.data != nullptr ? length : resultLength, inner});
   require(!isLoss || (params.labels.data != nullptr && !isFloat(params.labels.dtype)), "expected integer labels");
   backend.run(params);

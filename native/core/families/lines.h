@@ -23,21 +23,22 @@ struct ReduceParams {
 };
 
 // Softmax and its kin along each line. Backward starts again from `x`, as a 16-bit output has lost too much.
-// With p = softmax(x), and target t = (1 - smoothing) * oneHot(label) + smoothing / length:
+// With p = softmax(x), and target t = weights * ((1 - smoothing) * oneHot(label) + smoothing / length):
 //
 //   kind          forward                             backward
 //   Softmax       p                                   p * (g - sum(g * p))
 //   LogSoftmax    (x - max) - log(sum(exp(x - max)))  g - p * sum(g)
-//   CrossEntropy  -sum(t * log p), [outer, inner]     g * (p - t), with g [outer, inner]
+//   CrossEntropy  -sum(t * log p), [outer, inner]     g * (p * sum(t) - t), with g [outer, inner]
 //
 // A line whose label is `ignoreIndex` gives zeros. Without smoothing, a -inf logit off the label is harmless.
 struct SoftmaxParams {
   enum class Kind { Softmax, LogSoftmax, CrossEntropy };
   Kind kind;
   Lines lines;
-  Array x, out;    // Floats, each of its own dtype.
-  Array gradient;  // g, of any float dtype. Present for backward.
-  Array labels;    // [outer, inner], of any integer dtype.
+  Array x, out;          // Floats, each of its own dtype.
+  Array gradient;        // g, of any float dtype. Present for backward.
+  Array labels;          // [outer, inner], of any integer dtype.
+  const float* weights;  // Optional [length].
   int64_t ignoreIndex;
   float smoothing;
 };

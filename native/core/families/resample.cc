@@ -22,10 +22,16 @@ void dispatch(Backend& backend, ResampleParams& params, const ResampleOperands& 
     require(params.winners.dtype == (taps > 256 ? DType::Int32 : DType::UInt8) && taps <= 1 << 24,
             "a window may have up to 2^24 pixels");
   }
-  require(backward ? widensFrom(params.x.dtype, params.y.dtype) : params.x.dtype == params.y.dtype,
-          "the dtypes do not match");
-  require(params.winners.data != nullptr || !backward || params.kind != ResampleParams::Kind::Max,
-          "the winners are missing");
+  require(params.winners.data != nullptr || !backward || !params.takesMaximum(), "the winners are missing");
+  backend.run(params);
+}
+
+void dispatch(Backend& backend, FilterLinesParams& params, const FilterLinesOperands& operands) {
+  const auto [outer, length, inner] = params.lines;
+  params.x = operands.x.alignedFloats({outer, length, inner});
+  params.out = operands.out.alignedFloats({outer, params.outputs, inner});
+  params.starts = operands.starts.integers({params.outputs});
+  params.weights = operands.weights.floats({params.outputs, params.taps});
   backend.run(params);
 }
 

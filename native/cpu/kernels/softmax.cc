@@ -80,28 +80,42 @@ HC_INLINE void crossEntropy(const SoftmaxParams& params, const Walk<kIsRow>& wal
   constexpr uint32_t kIgnored = UINT32_MAX;
   Words labels = allWords(kIgnored);
   Vec picked = 0.0f;
+  Vec onLabel = 1.0f - params.smoothing;
   for (int64_t line = 0; line < walk.lines; ++line) {
     const int64_t label = math::loadInteger(params.labels.data, params.labels.dtype, walk.firstLine + line);
     if (label == params.ignoreIndex) continue;
     labels[line] = static_cast<uint32_t>(label);
+    if (params.weights != nullptr) onLabel.lanes[line] *= params.weights[label];
     picked.lanes[line] = math::loadFloat(params.x.data, params.x.dtype, walk.start + label * walk.stride + line);
   }
-  if (kIsRow) labels = allWords(labels[0]);
+  if (kIsRow) {
+    labels = allWords(labels[0]);
+    onLabel = onLabel.lanes[0];
+  }
   const Mask isIgnored = isEqual(labels, allWords(kIgnored));
   const float share = params.smoothing / static_cast<float>(walk.length);
+  const bool spreadsUnevenly = params.weights != nullptr && params.smoothing != 0;
+  const auto weightAt = [&](const Step& step) HC_LAMBDA {
+    if (!spreadsUnevenly) return Vec(1.0f);
+    return kIsRow ? load(params.weights + step.number * kLanes, Part(step.lanes)) : Vec(params.weights[step.number]);
+  };
+  Vec targetTotal = params.weights != nullptr ? onLabel : 1.0f;
+  if (spreadsUnevenly) targetTotal = targetTotal + share * walk.sum(weightAt);
 
   if (params.gradient.data == nullptr) {
-    Vec shortfall = params.smoothing == 1 ? 0.0f : (1.0f - params.smoothing) * (top - picked);
+    Vec shortfall = params.smoothing == 1 ? 0.0f : onLabel * (top - picked);
     if (params.smoothing != 0) {
-      shortfall = shortfall + share * walk.sum([&](const Step& step) HC_LAMBDA { return top - read(params.x, step); });
+      shortfall = shortfall + share * walk.sum([&](const Step& step)
+                                                   HC_LAMBDA { return weightAt(step) * (top - read(params.x, step)); });
     }
-    return store(params.out, walk.firstLine, select(isIgnored, 0.0f, log(total) + shortfall), Part(walk.lines));
+    return store(params.out, walk.firstLine, select(isIgnored, 0.0f, targetTotal * log(total) + shortfall),
+                 Part(walk.lines));
   }
   const Vec upstream = load(params.gradient, walk.firstLine, Part(walk.lines));
   const Vec gradient = kIsRow ? Vec(upstream.lanes[0]) : upstream;
   walk.write(params.out, [&](const Step& step) HC_LAMBDA {
-    const Vec target = select(isEqual(step.positions, labels), 1.0f - params.smoothing + share, Vec(share));
-    return select(isIgnored, 0.0f, gradient * (raised(step) / total - target));
+    const Vec target = select(isEqual(step.positions, labels), onLabel, 0.0f) + share * weightAt(step);
+    return select(isIgnored, 0.0f, gradient * (raised(step) / total * targetTotal - target));
   });
 }
 

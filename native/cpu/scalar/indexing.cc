@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 
+#include "core/bad_roi.h"
 #include "core/error.h"
 #include "cpu/scalar/kernels.h"
 #include "cpu/scalar/sum_check.h"
@@ -201,6 +202,8 @@ void withBitsOf(DType dtype, const Body& body) {
 }
 
 }  // namespace
+
+void throwBadRoi(int64_t box, int64_t batch) { throw badRoi(box, batch); }
 
 void throwIndexOutOfRange(const char* what, int64_t index, int64_t size) {
   throw Error(Error::Code::Argument,

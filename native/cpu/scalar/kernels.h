@@ -22,5 +22,6 @@ struct SortItem {
 void sortItems(SortItem* items, SortItem* spare, int64_t count);
 
 [[noreturn]] void throwIndexOutOfRange(const char* what, int64_t index, int64_t size);
+[[noreturn]] void throwBadRoi(int64_t box, int64_t batch);
 
 }  // namespace halfcore::scalar

@@ -102,6 +102,7 @@ HC_INLINE Vec cos(Vec x) {
 HC_INLINE Vec atan(Vec x) {
   return byLane(x, x, [](float a, float) HC_LAMBDA { return atanf(a); });
 }
+HC_INLINE Vec atan2(Vec y, Vec x) { return byLane(y, x, atan2f); }
 HC_INLINE Vec fmod(Vec x, Vec y) { return byLane(x, y, fmodf); }
 
 // 2^(y log2 x), for a normal x above 0 and a finite y. Doubles leave nothing but the last rounding, so that a power

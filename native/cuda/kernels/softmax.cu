@@ -16,7 +16,7 @@ class SoftmaxLine {
   HC_DEVICE SoftmaxLine(const SoftmaxParams& params, const LineShare& share) : params_(params), share_(share) {
     share.forEach([&](int64_t, int64_t index) { max_ = math::greater(max_, load(params.x, index)); });
     max_ = share.merge(max_, [](float a, float b) { return math::greater(a, b); });
-    total_ = sum([&](int64_t index) { return math::exp(shifted(index)); });
+    total_ = sum([&](int64_t, int64_t index) { return math::exp(shifted(index)); });
     logTotal_ = math::log(total_);
   }
 
@@ -26,13 +26,14 @@ class SoftmaxLine {
   template <class Term>
   HC_DEVICE float sum(Term term) const {
     BlockedSum sum;
-    share_.forEach([&](int64_t, int64_t index) { sum.add(term(index)); });
+    share_.forEach([&](int64_t position, int64_t index) { sum.add(term(position, index)); });
     return share_.merge(sum.total(), Plus{});
   }
 
   template <class Result>
   HC_DEVICE void write(Result result) const {
-    share_.forEach([&](int64_t, int64_t index) { storePack<1>(params_.out, index, {result(index)}); });
+    share_.forEach(
+        [&](int64_t position, int64_t index) { storePack<1>(params_.out, index, {result(position, index)}); });
   }
 
  private:
@@ -49,11 +50,12 @@ __global__ void __launch_bounds__(kBlockThreads) softmaxLines(const SoftmaxParam
   const SoftmaxLine line(params, share);
   const bool isLog = params.kind == Kind::LogSoftmax;
   if (params.gradient.data == nullptr) {
-    return line.write([&](int64_t index) { return isLog ? line.logProbability(index) : line.probability(index); });
+    return line.write(
+        [&](int64_t, int64_t index) { return isLog ? line.logProbability(index) : line.probability(index); });
   }
-  const float total =
-      line.sum([&](int64_t index) { return load(params.gradient, index) * (isLog ? 1.0f : line.probability(index)); });
-  line.write([&](int64_t index) {
+  const float total = line.sum(
+      [&](int64_t, int64_t index) { return load(params.gradient, index) * (isLog ? 1.0f : line.probability(index)); });
+  line.write([&](int64_t, int64_t index) {
     const float gradient = load(params.gradient, index);
     const float probability = line.probability(index);
     return isLog ? gradient - probability * total : probability * (gradient - total);
@@ -70,17 +72,24 @@ __global__ void __launch_bounds__(kBlockThreads, 4)
   const bool counts = label != params.ignoreIndex && label >= 0 && label < length;
   if (!counts && label != params.ignoreIndex && share.leads()) fault->raise(RangeFault::kLabel, label, length);
   const int64_t labelIndex = counts ? share.indexOf(label) : 0;
-  const float onLabel = 1.0f - params.smoothing;
+  const auto weightOf = [&](int64_t position) { return params.weights != nullptr ? params.weights[position] : 1.0f; };
+  const float onLabel = (1.0f - params.smoothing) * weightOf(counts ? label : 0);
   const float everywhere = params.smoothing / static_cast<float>(length);
 
   if (params.gradient.data != nullptr) {
+    float targetTotal = params.weights != nullptr ? onLabel : 1.0f;
+    if (params.weights != nullptr && params.smoothing != 0)
+      targetTotal += everywhere * line.sum([&](int64_t position, int64_t) { return weightOf(position); });
     const float gradient = counts ? load(params.gradient, share.line) : 0.0f;
-    return line.write([&](int64_t index) {
-      return counts ? gradient * (line.probability(index) - (index == labelIndex ? onLabel : 0.0f) - everywhere) : 0.0f;
+    return line.write([&](int64_t position, int64_t index) {
+      const float excess = line.probability(index) * targetTotal - (index == labelIndex ? onLabel : 0.0f);
+      return counts ? gradient * (excess - everywhere * weightOf(position)) : 0.0f;
     });
   }
-  const float spread =
-      params.smoothing == 0 ? 0.0f : line.sum([&](int64_t index) { return line.logProbability(index); });
+  const auto weighted = [&](int64_t position, int64_t index) {
+    return weightOf(position) * line.logProbability(index);
+  };
+  const float spread = params.smoothing == 0 ? 0.0f : line.sum(weighted);
   if (!share.leads()) return;
   storePack<1>(params.out, share.line,
                {counts ? 0.0f - onLabel * line.logProbability(labelIndex) - everywhere * spread : 0.0f});

@@ -1,4 +1,17 @@
-import { ARITHMETIC, coarse, given, type Input, mask, positive, type Row, real, rows, type Sizes } from './row.ts';
+import {
+  ARITHMETIC,
+  coarse,
+  given,
+  Input,
+  mask,
+  positive,
+  type Row,
+  real,
+  rows,
+  type Sizes,
+  STORAGE,
+  within,
+} from './row.ts';
 
 type Maker = (...shape: number[]) => Input;
 
@@ -19,6 +32,8 @@ const binary =
     [left(a), 2],
   ];
 
+const wide = (...shape: number[]) => within(-8, 8, shape);
+const certainties = (...shape: number[]) => new Input(shape, (random) => random.integers(shape, 0, 1));
 const int64 = real(2).with({ dtype: 'int64' });
 const mismatched = { SHAPE: [[real(2, 3), real(2, 4)]] };
 const arithmeticErrors = { ...mismatched, DTYPE: [[int64, int64]] };
@@ -53,13 +68,14 @@ export const elementwiseRows: Row[] = [
     autocast: 'float32',
     errors: arithmeticErrors,
   },
+  { op: 'atan2', cases: binary(real, real, 0.3), integers: TO_FLOAT, errors: arithmeticErrors },
   ...rows('neg square', {
     cases: unary(real),
     integers: { int32: 'int32', uint8: 'int32' },
     errors: { DTYPE: [[int64]] },
   }),
   ...rows('abs sign floor ceil round', { cases: unary(real), integers: { int32: 'int32' } }),
-  ...rows('sin cos atan', { cases: unary(real), integers: TO_FLOAT }),
+  ...rows('sin cos atan erf', { cases: unary(real), integers: TO_FLOAT }),
   ...rows('sqrt rsqrt log1p', { cases: unary(positive), integers: TO_FLOAT }),
   { op: 'exp', cases: unary(real), integers: TO_FLOAT, autocast: 'float32' },
   { op: 'log', cases: unary(positive), integers: TO_FLOAT, autocast: 'float32' },
@@ -107,7 +123,29 @@ export const elementwiseRows: Row[] = [
     errors: { SHAPE: [[mask(3), real(2), real(2)]], DTYPE: [[real(2), real(2), real(2)]] },
   },
 
-  ...rows('relu sigmoid tanh silu gelu softplus', { cases: unary(real) }),
+  {
+    op: 'maskedFill',
+    cases: ({ n, a, b }) => [
+      [real(n, a, b), mask(a, 1), 1],
+      [real(n, b), mask(n, b), -0.3],
+    ],
+    integers: STORAGE,
+    errors: { SHAPE: [[real(3), mask(2, 3), 0]], DTYPE: [[real(2), real(2), 0]], ARGUMENT: [[real(2), mask(2), '0']] },
+  },
+
+  ...rows('relu sigmoid tanh silu softplus', { cases: unary(real) }),
+  ...rows('relu6 hardsigmoid hardswish mish', { cases: unary(wide) }),
+  {
+    op: 'gelu',
+    cases: (sizes) => [...unary(real)(sizes), [wide(37), { approximate: 'tanh' }]],
+    errors: { ARGUMENT: [[real(2), { approximate: true }]] },
+  },
+  {
+    op: 'elu',
+    cases: (sizes) => [...unary(real)(sizes), [wide(37), { alpha: 0.3 }]],
+    errors: { ARGUMENT: [[real(2), { alpha: NaN }]] },
+  },
+  { op: 'bernoulli', cases: unary(certainties), differentiable: false, errors: { DTYPE: [[mask(2)]] } },
   {
     op: 'leakyRelu',
     cases: ({ n, a, b }) => [[real(n, a, b), { slope: 0.1 }], [real(37)], [real(b), { slope: -1.5 }]],

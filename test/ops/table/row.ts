@@ -26,21 +26,22 @@ export interface Sizes {
 
 export const SIZES: Sizes = { n: 2, a: 3, b: 5, c: 4 };
 
-/** The ops whose result's size depends on the data. */
-export const SIZED_BY_DATA = ['nms', 'nonzero', 'maskedSelect'];
-
 export interface Row {
   op: string;
   /** Argument lists. The first is the one that the cheaper tests use. */
   cases: (sizes: Sizes) => unknown[][];
   /** The dtype of each result for float inputs: their `widest` (the default), the `first` one's, or a fixed one. */
-  result?: string | string[];
+  result?: string | string[] | ((args) => string);
   /** For each other dtype that the op takes, the dtype of each result. */
   integers?: Record<string, string | string[]>;
   /** What autocast does to it. */
   autocast?: 'half' | 'float32';
   /** Whether a result sums many terms. */
   sums?: boolean;
+  /** Whether a factor of its last product is rounded to the result's dtype, as attention's weights are. */
+  roundsFactor?: boolean;
+  /** Whether a case's result, or its work, has a size that depends on the data. */
+  isSizedByData?: (args: unknown[]) => boolean;
   /** False if the result is a float that has no gradient. */
   differentiable?: boolean;
   /** Argument lists that must throw, by error code. */
@@ -49,6 +50,8 @@ export interface Row {
 
 /** Rows for ops that differ only in name. */
 export const rows = (ops: string, row: Omit<Row, 'op'>): Row[] => ops.split(' ').map((op) => ({ op, ...row }));
+
+export const always = () => true;
 
 export const ARITHMETIC = { int32: 'int32', uint8: 'int32', bool: 'int32' };
 export const STORAGE = { int32: 'int32', int64: 'int64', uint8: 'uint8', bool: 'bool' };
@@ -105,5 +108,18 @@ export function boxes(...leading: number[]): Input {
     mapLines(new Nd(shape), -1, () =>
       range(4).map((k) => roundTo(random.uniform(-1, 1) + (k < 2 ? -1.1 : 1.1), dtype)),
     ),
+  );
+}
+
+/** Boxes that are often apart. */
+export function scatteredBoxes(...leading: number[]): Input {
+  const shape = [...leading, 4];
+  return new Input(shape, (random, dtype) =>
+    mapLines(new Nd(shape), -1, () => {
+      const corner = [random.uniform(-2, 1), random.uniform(-2, 1)];
+      return [...corner, ...corner.map((value) => value + random.uniform(0.5, 2))].map((value) =>
+        roundTo(value, dtype),
+      );
+    }),
   );
 }

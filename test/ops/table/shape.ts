@@ -1,4 +1,4 @@
-import { type Row, real, STORAGE } from './row.ts';
+import { type Row, real, rows, STORAGE } from './row.ts';
 
 const matrix = real(2, 3);
 
@@ -31,8 +31,20 @@ const table: Row[] = [
   },
   {
     op: 'flatten',
-    cases: ({ n, a, b, c }) => [[real(n, a, b, c), 1], [real(n, a, b)], [real(n, a, b), -2], [real()]],
-    errors: { SHAPE: [[matrix, 2]] },
+    cases: ({ n, a, b, c }) => [
+      [real(n, a, b, c), 1],
+      [real(n, a, b)],
+      [real(n, a, b), -2],
+      [real()],
+      [real(n, a, b, c), 1, 2],
+      [real(n, a, b), 0, { end: -2 }],
+    ],
+    errors: {
+      SHAPE: [
+        [matrix, 2],
+        [matrix, 1, 0],
+      ],
+    },
   },
   {
     op: 'squeeze',
@@ -138,10 +150,56 @@ const table: Row[] = [
         [real(n, b), [uneven]],
         [real(n, b), [uneven, after], { value: -0.3 }],
         [real(n, b), [[-1, 2]]],
+        ...['reflect', 'replicate', 'circular'].map((mode) => [real(n, a, b + 1, c + 2), [uneven, after], { mode }]),
       ];
     },
-    errors: { SHAPE: [[real(2), [0, 1].map(() => [1, 1])]], ARGUMENT: [[matrix, [[1]]]] },
+    errors: {
+      SHAPE: [
+        [real(2), [0, 1].map(() => [1, 1])],
+        [matrix, [[3, 0]], { mode: 'reflect' }],
+        [matrix, [[0, 4]], { mode: 'circular' }],
+      ],
+      ARGUMENT: [
+        [matrix, [[1]]],
+        [matrix, [[1, 1]], { mode: 'edge' }],
+        [matrix, [[1, 1]], { mode: 'reflect', value: 1 }],
+      ],
+    },
   },
+  {
+    op: 'chunk',
+    cases: ({ n, a, b }) => [
+      [real(n, 2 * b + 1, a), 2, 1],
+      [real(a, 5), 4, { dim: -1 }],
+      [real(n, b), 2],
+    ],
+    errors: { SHAPE: [[matrix, 2, 2]], ARGUMENT: [[matrix, 0]] },
+  },
+  {
+    op: 'unbind',
+    cases: ({ n, a, b }) => [[real(n, a, b), 1], [real(a, b), { dim: -1 }], [real(b)]],
+    errors: { SHAPE: [[matrix, 2], [real()]] },
+  },
+  {
+    op: 'roll',
+    cases: ({ n, a, b, c }) => [
+      [real(n, a, b, c), [1, -7], [1, -1]],
+      [real(n, b), 3],
+      [real(n, b), b, { dims: 1 }],
+      [real(n, b), 1, 0],
+    ],
+    errors: {
+      SHAPE: [[matrix, 1, 2]],
+      ARGUMENT: [
+        [matrix, [1, 1], 0],
+        [matrix, 0.5, 0],
+      ],
+    },
+  },
+  ...rows('tril triu', {
+    cases: ({ n, a, b }) => [[real(n, a, b)], [real(b, a), -1], [real(n, b), { diagonal: 2 }], [real(a, b), 2 ** 40]],
+    errors: { SHAPE: [[real(3)]], ARGUMENT: [[matrix, 0.5]] },
+  }),
 ];
 
 export const shapeRows: Row[] = table.map((row) => ({ ...row, integers: STORAGE }));

@@ -64,7 +64,7 @@ HC_INLINE Activation activationOf(Activation given) {
 // Of a pass with neither a residual nor a mask.
 HC_INLINE Form formOfActivation(Activation activation) {
   constexpr Form kByKind[] = {Form::Plain, Form::Relu, Form::Any, Form::Silu};
-  return kByKind[static_cast<int>(activation.kind)];
+  return activation.suitsProducts() ? kByKind[static_cast<int>(activation.kind)] : Form::Any;
 }
 
 // Whether an operand that only a sum has is there.

@@ -48,8 +48,8 @@ void normaliseBlock(const NormForwardParams params, const NormBlocks::Block bloc
         if (params.roundsSteps) value = roundTo(kDType, value);
       }
       if (kForm >= Form::ReluOfSum && mask != nullptr) storeMask(mask, c, block.channels - c, value > 0.0f, lanes);
-      y.write(start + c, kIsRelu ? max(0.0f, value) : math::activate(activationOf<kForm>(params.activation), value),
-              lanes);
+      y.write(start + c,
+              kIsRelu ? max(0.0f, value) : math::activateAnyKind(activationOf<kForm>(params.activation), value), lanes);
     });
   }
 }

@@ -46,6 +46,12 @@ HC_DEVICE Value mergeLanes(Value value, int lane, int lanes, int stride, Merge m
   return value;
 }
 
+// The total of each run of `lanes` lanes, a power of two, in all of them. The whole warp must call it.
+HC_DEVICE float sumOfLanes(float value, int lanes) {
+  for (int distance = lanes / 2; distance > 0; distance /= 2) value += __shfl_xor_sync(kWholeWarp, value, distance);
+  return value;
+}
+
 struct Plus {
   template <class Value>
   HC_DEVICE Value operator()(Value a, Value b) const {

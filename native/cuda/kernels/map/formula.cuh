@@ -6,7 +6,7 @@
 namespace halfcore::cuda {
 
 // A lane type for math/ whose division is the card's fast one, within two units of float32's last place. The exact one
-// branches, which makes SiLU slow. SiLU so has the bits that --prec-div=false gives it in products and norms.
+// branches, which makes SiLU and Mish slow. SiLU so has the bits that --prec-div=false gives it in products and norms.
 struct QuickFloat {
   float value;
 
@@ -27,7 +27,8 @@ struct QuickFloat {
 // rounding is left to the compiler, and a formula has the same bits in all of them.
 template <math::Formula kFormula>
 __device__ __forceinline__ float evaluate(float a, float b, float c, Coefficients k) {
-  if constexpr (kFormula == math::Formula::silu || kFormula == math::Formula::siluGradient) {
+  using enum math::Formula;
+  if constexpr (kFormula == silu || kFormula == siluGradient || kFormula == mish || kFormula == mishGradient) {
     return math::FormulaOf<kFormula>::template apply<QuickFloat>(a, b, c, k).value;
   } else {
     return math::FormulaOf<kFormula>::apply(a, b, c, k);

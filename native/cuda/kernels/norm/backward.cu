@@ -1,6 +1,6 @@
 // Compiled with --fmad=false, so that every form of the kernels rounds alike, and the slopes have the maps' bits.
 #include "cuda/kernels/kernels.h"
-#include "cuda/kernels/map/formula.cuh"
+#include "cuda/kernels/norm/activations.cuh"
 #include "cuda/kernels/norm/part_tree.cuh"
 #include "math/moments.h"
 
@@ -62,14 +62,18 @@ class RowGradients {
       if (params_.residual.data != nullptr) addPack(input, share_.vectors.widen(params_.residual, fetched.residual));
       const bool isSeparate = params_.roundsSteps;
       if (isSeparate) input = roundPack(input, params_.x.dtype);
-      withActivation(params_.activation, [&](Activation known) {
-        gradient = packOf<kVectorWidth>([&](int lane) {
-          if (known.kind == Activation::Kind::Silu)
-            return evaluate<math::Formula::siluGradient>(gradient[lane], input[lane], 0, {});
-          return isSeparate ? math::separateGradient(known, gradient[lane], input[lane])
-                            : math::activationGradient(known, gradient[lane], input[lane]);
+      if (params_.activation.suitsProducts()) {
+        withActivation(params_.activation, [&](Activation known) {
+          gradient = packOf<kVectorWidth>([&](int lane) {
+            if (known.kind == Activation::Kind::Silu)
+              return evaluate<math::Formula::siluGradient>(gradient[lane], input[lane], 0, {});
+            return isSeparate ? math::separateGradient(known, gradient[lane], input[lane])
+                              : math::activationGradient(known, gradient[lane], input[lane]);
+          });
         });
-      });
+      } else {
+        gradient = gradientInNorm(params_.activation.kind, gradient, input);
+      }
       if (isSeparate) gradient = roundPack(gradient, params_.x.dtype);
     } else {
       withActivation(params_.activation, [&](Activation known) {
@@ -105,7 +109,6 @@ HC_DEVICE float2 addParts(const float2* first, int64_t stride, int count) {
 template <class Vectors, bool kRecompute>
 __global__ void __launch_bounds__(kBlockThreads, kNormBlocksPerMultiprocessor)
     sumRowGradients(const NormBackwardParams params, const RowTiling tiling, const PartTree tree, float2* partials) {
-  __shared__ VectorTable table;
   const RowShare<Vectors> share(tiling);
   const RowGradients<Vectors, kRecompute> rows(params, share, true);
   Vec8 plain{}, weighted{};
@@ -116,13 +119,7 @@ __global__ void __launch_bounds__(kBlockThreads, kNormBlocksPerMultiprocessor)
       weighted[lane] = fmaf(gradient[lane], x[lane] - rows.mean[lane], weighted[lane]);
   });
 
-  table.fill(plain, weighted);
-  float2 total{};
-  for (int y = 0; share.ownsChannel && y < tiling.vectors.height; ++y) {
-    total.x += table.first[y * share.blockChannels() + threadIdx.x];
-    total.y += table.second[y * share.blockChannels() + threadIdx.x];
-  }
-
+  float2 total = sumDownBlock(share, plain, weighted);
   float2* owned = partials + share.ownedChannel;
   const bool isWhole = tree.reduce(
       share.blockColumn(), share.blockRow, total,

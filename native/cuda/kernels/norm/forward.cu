@@ -1,4 +1,6 @@
+// Compiled with --fmad=false, so that the activations have the maps' bits.
 #include "cuda/kernels/kernels.h"
+#include "cuda/kernels/norm/activations.cuh"
 #include "cuda/kernels/norm/part_tree.cuh"
 #include "cuda/kernels/norm/partial_moments.h"
 
@@ -8,44 +10,11 @@ namespace {
 using Moments = math::Moments<float>;
 using Statistics = NormForwardParams::Statistics;
 
-// Welford's update, on distances from the block's first row so that a large mean costs no digits.
 template <class Vectors>
 __global__ void __launch_bounds__(kBlockThreads, kNormBlocksPerMultiprocessor)
     measureRows(const Array x, const RowTiling tiling, const PartTree tree, float* tables, float* moments) {
-  __shared__ VectorTable table;
-  __shared__ float counts[kBlockThreads];
   const RowShare<Vectors> share(tiling);
-  const float origin =
-      share.ownsChannel ? loadPack<1>(x, share.firstRowOfBlock() * tiling.channels + share.ownedChannel)[0] : 0.0f;
-  const Vec8 origins = share.spread(origin);
-
-  float count = 0;
-  Vec8 mean{}, m2{};
-  share.template forEachRow<Sweep::Up, 2 * Vectors::kRowsInFlight>(
-      [&](int64_t row) { return share.vectors.fetch(x, share.indexOf(row)); },
-      [&](int64_t, const RawVec8& raw) {
-        const Vec8 values = share.vectors.widen(x, raw);
-        count += 1;
-        const float weight = 1.0f / count;
-#pragma unroll
-        for (int lane = 0; lane < kVectorWidth; ++lane) {
-          const float distance = values[lane] - origins[lane];
-          const float delta = distance - mean[lane];
-          mean[lane] += delta * weight;
-          m2[lane] += delta * (distance - mean[lane]);
-        }
-      });
-
-  if (share.x == 0) counts[share.y] = count;
-  table.fill(mean, m2);
-  Moments total{};
-#pragma unroll 2
-  for (int y = 0; share.ownsChannel && y < tiling.vectors.height; ++y) {
-    const int cell = y * share.blockChannels() + threadIdx.x;
-    total = math::merge(total, {counts[y], table.first[cell], table.second[cell]});
-  }
-  total.mean += origin;
-
+  Moments total = measureBlock(share, x);
   const PartialMoments parts =
       PartialMoments::tableAt(tables, share.blockColumn(), tree.slots(), share.blockChannels());
   const bool isWhole = tree.reduce(
@@ -115,7 +84,11 @@ __global__ void __launch_bounds__(kBlockThreads, kNormBlocksPerMultiprocessor)
           if (params.roundsSteps) y = roundPack(y, params.y.dtype);
         }
         if (params.mask != nullptr) params.mask[share.maskIndexOf(row)] = positiveBits(y);
-        activatePack(params.activation, y);
+        if (params.activation.suitsProducts()) {
+          activatePack(params.activation, y);
+        } else {
+          y = activateInNorm(params.activation.kind, y);
+        }
         share.vectors.store(params.y, share.indexOf(row), y);
       });
 }

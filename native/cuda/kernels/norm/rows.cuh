@@ -4,14 +4,10 @@
 #include <initializer_list>
 
 #include "cuda/kernels/common/column_tiling.cuh"
-#include "cuda/kernels/common/pack.cuh"
+#include "cuda/kernels/common/vectors.cuh"
+#include "math/moments.h"
 
 namespace halfcore::cuda {
-
-// A thread of a norm kernel owns eight channels, which is 16 bytes of halves and one byte of the mask.
-constexpr int kVectorWidth = 8;
-using Vec8 = Pack<kVectorWidth>;
-using RawVec8 = RawPack<kVectorWidth>;
 
 constexpr int kNormBlocksPerMultiprocessor = 2;
 
@@ -21,10 +17,12 @@ struct RowTiling {
   ColumnTiling vectors;
   int parts, steps;
 
-  RowTiling(const DeviceTraits& device, int64_t rowCount, int64_t channelCount)
-      : rows(rowCount), channels(channelCount), vectors(tileVectors(device, rows, channels)) {
+  // The chip may be shared with the other `tables` of a batch.
+  RowTiling(const DeviceTraits& device, int64_t rowCount, int64_t channelCount, int64_t tables = 1)
+      : rows(rowCount), channels(channelCount), vectors(tileVectors(device, tables * rows, channels)) {
     constexpr int kMostSteps = 1024;  // Keeps each running sum short.
-    const int64_t resident = device.multiprocessors * kNormBlocksPerMultiprocessor / vectors.blocksAcross.divisor();
+    const int64_t resident =
+        device.multiprocessors * kNormBlocksPerMultiprocessor / (tables * vectors.blocksAcross.divisor());
     const int64_t useful = ceilDiv(rows, std::max(kFewestRows, 4 * vectors.height));
     parts = static_cast<int>(std::max(std::min(resident, useful), ceilDiv(rows, kMostSteps * vectors.height)));
     steps = static_cast<int>(ceilDiv(rows, int64_t{parts} * vectors.height));
@@ -59,39 +57,6 @@ struct HalfVectors {
   }
 };
 
-// Any float dtypes and any number of channels.
-class AnyVectors {
- public:
-  static constexpr int kRowsInFlight = 1;
-  HC_DEVICE AnyVectors(int64_t channels, int64_t firstChannel)
-      : whole_(channels % kVectorWidth == 0),
-        count_(static_cast<int>(min(int64_t{kVectorWidth}, channels - firstChannel))) {}
-
-  HC_DEVICE RawVec8 fetch(Array array, int64_t index) const {
-    if (whole_) return fetchPack<kVectorWidth>(array, index);
-    RawVec8 raw{};
-#pragma unroll
-    for (int lane = 0; lane < kVectorWidth; ++lane) {
-      if (lane < count_) raw.words[lane] = __float_as_uint(loadPack<1>(array, index + lane)[0]);
-    }
-    return raw;
-  }
-  HC_DEVICE Vec8 widen(Array array, const RawVec8& raw) const {
-    return widenPack(raw, whole_ ? array.dtype : DType::Float32);
-  }
-  HC_DEVICE void store(Array array, int64_t index, const Vec8& values) const {
-    if (whole_) return storePack(array, index, values);
-#pragma unroll
-    for (int lane = 0; lane < kVectorWidth; ++lane) {
-      if (lane < count_) storePack<1>(array, index + lane, {values[lane]});
-    }
-  }
-
- private:
-  bool whole_;
-  int count_;
-};
-
 // Calls `body` with a std::type_identity of the access class that suits the operands that are present.
 template <class Body>
 void withVectors(int64_t channels, std::initializer_list<Array> operands, Body body) {
@@ -116,8 +81,9 @@ struct RowShare : ColumnPlace {
   int64_t ownedChannel;
   bool ownsChannel;
 
-  HC_DEVICE explicit RowShare(const RowTiling& rowTiling)
-      : ColumnPlace(rowTiling.vectors),
+  HC_DEVICE explicit RowShare(const RowTiling& rowTiling) : RowShare(rowTiling, blockIdx.x) {}
+  HC_DEVICE RowShare(const RowTiling& rowTiling, int block)
+      : ColumnPlace(rowTiling.vectors, block),
         tiling(rowTiling),
         vectors(tiling.channels, int64_t{column} * kVectorWidth),
         ownedChannel(int64_t{firstColumn} * kVectorWidth + threadIdx.x),
@@ -174,6 +140,60 @@ struct VectorTable {
     __syncthreads();
   }
 };
+
+// The moments of an owned channel over the block's rows. Welford's update, on distances from the block's first row so
+// that a large mean costs no digits.
+template <class Vectors>
+HC_DEVICE math::Moments<float> measureBlock(const RowShare<Vectors>& share, Array x) {
+  __shared__ VectorTable table;
+  __shared__ float counts[kBlockThreads];
+  const float origin = share.ownsChannel
+                           ? loadPack<1>(x, share.firstRowOfBlock() * share.tiling.channels + share.ownedChannel)[0]
+                           : 0.0f;
+  const Vec8 origins = share.spread(origin);
+
+  float count = 0;
+  Vec8 mean{}, m2{};
+  share.template forEachRow<Sweep::Up, 2 * Vectors::kRowsInFlight>(
+      [&](int64_t row) { return share.vectors.fetch(x, share.indexOf(row)); },
+      [&](int64_t, const RawVec8& raw) {
+        const Vec8 values = share.vectors.widen(x, raw);
+        count += 1;
+        const float weight = 1.0f / count;
+#pragma unroll
+        for (int lane = 0; lane < kVectorWidth; ++lane) {
+          const float distance = values[lane] - origins[lane];
+          const float delta = distance - mean[lane];
+          mean[lane] = fmaf(delta, weight, mean[lane]);
+          m2[lane] = fmaf(delta, distance - mean[lane], m2[lane]);
+        }
+      });
+
+  if (share.x == 0) counts[share.y] = count;
+  table.fill(mean, m2);
+  math::Moments<float> total{};
+#pragma unroll 2
+  for (int y = 0; share.ownsChannel && y < share.tiling.vectors.height; ++y) {
+    const int cell = y * share.blockChannels() + threadIdx.x;
+    total = math::merge(total, {counts[y], table.first[cell], table.second[cell]});
+  }
+  total.mean += origin;
+
+  return total;
+}
+
+// An owned channel's totals of two vectors, over the threads of the block.
+template <class Share>
+HC_DEVICE float2 sumDownBlock(const Share& share, const Vec8& first, const Vec8& second) {
+  __shared__ VectorTable table;
+  table.fill(first, second);
+  float2 total{};
+  for (int y = 0; share.ownsChannel && y < share.tiling.vectors.height; ++y) {
+    total.x += table.first[y * share.blockChannels() + threadIdx.x];
+    total.y += table.second[y * share.blockChannels() + threadIdx.x];
+  }
+  return total;
+}
 
 // An owned channel's value of an optional vector.
 template <class Share>

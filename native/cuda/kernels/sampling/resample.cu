@@ -80,11 +80,17 @@ struct WeightedSum<1> {
   HC_DEVICE Pack<1> total() const { return {sum.total()}; }
 };
 
+// Lets the compiler leave the other kinds out of a maximum's kernel.
+template <bool kMax>
+HC_DEVICE Kind kindOf(const ResampleParams& params) {
+  return kMax ? (params.kind == Kind::Max ? Kind::Max : Kind::AdaptiveMax) : params.kind;
+}
+
 template <int kWidth, bool kMax>
 __global__ void __launch_bounds__(kBlockThreads) resampleForward(const ResampleParams params, const PixelGrid grid) {
   if (itemIndex() >= grid.count) return;
   const Pixel<kWidth> pixel(grid);
-  const Kind kind = kMax ? Kind::Max : params.kind;
+  const Kind kind = kindOf<kMax>(params);
   const math::Taps rows = math::tapsOf(kind, params.height, pixel.row);
   const math::Taps columns = math::tapsOf(kind, params.width, pixel.column);
   Pack<kWidth> result = packOf<kWidth>([](int) { return -INFINITY; });
@@ -119,7 +125,7 @@ template <int kWidth, bool kMax>
 __global__ void __launch_bounds__(kBlockThreads) resampleBackward(const ResampleParams params, const PixelGrid grid) {
   if (itemIndex() >= grid.count) return;
   const Pixel<kWidth> pixel(grid);
-  const Kind kind = kMax ? Kind::Max : params.kind;
+  const Kind kind = kindOf<kMax>(params);
   const math::OutputRange readerRows = math::readersOf(kind, params.height, pixel.row);
   const math::OutputRange readerColumns = math::readersOf(kind, params.width, pixel.column);
   Pack<kWidth> result{};
@@ -161,7 +167,7 @@ void resampleInPacks(CudaContext& context, ResampleParams params) {
   const int height = params.backward ? params.height.input : params.height.output;
   const int width = params.backward ? params.width.input : params.width.output;
   const int64_t packsPerImage = checkedInt(params.channels / kWidth * height * width, "vectors in an image");
-  const bool isMax = params.kind == Kind::Max;
+  const bool isMax = params.takesMaximum();
   const auto forward = isMax ? resampleForward<kWidth, true> : resampleForward<kWidth, false>;
   const auto backward = isMax ? resampleBackward<kWidth, true> : resampleBackward<kWidth, false>;
 
@@ -180,7 +186,7 @@ void resampleInPacks(CudaContext& context, ResampleParams params) {
 
 // Whether one sum has more terms along this axis than a block holds.
 bool hasLongSum(const ResampleParams& params, const ResampleAxis& axis) {
-  if (params.kind == Kind::Max) return false;
+  if (params.takesMaximum()) return false;
   if (params.kind == Kind::Average) return axis.kernel / (params.backward ? axis.stride : 1) > BlockedSum::kBlockLength;
   if (params.backward) return axis.output / axis.input > BlockedSum::kBlockLength;
   return params.kind == Kind::Adaptive && axis.input / axis.output > BlockedSum::kBlockLength;

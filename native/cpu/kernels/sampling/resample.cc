@@ -1,13 +1,11 @@
 #include "math/resample.h"
 
-#include "cpu/kernels/kernels.h"
-#include "cpu/simd/functions.h"
+#include "cpu/kernels/sampling/channels.h"
 
 // A task is a row of pixels of the array being written, and the lanes are channels. Backward gathers.
 namespace halfcore::HC_ISA {
 namespace {
 
-using Kind = ResampleParams::Kind;
 using math::OutputRange;
 using math::Taps;
 
@@ -60,24 +58,6 @@ struct Job {
     return (row - rows.begin) * params.width.kernel + column - columns.begin;
   }
 };
-
-// Several vectors of channels share the work of finding each tap, and hide each other's latency.
-constexpr int kVectors = 4;
-
-template <int kCount>
-struct Channels {
-  int64_t first;
-  Part part;
-  HC_INLINE int64_t of(int vector) const { return first + vector * kLanes; }
-};
-
-template <class Body>
-HC_INLINE void forChannels(int64_t channels, const Body& body) {
-  int64_t first = 0;
-  for (; first + kVectors * kLanes <= channels; first += kVectors * kLanes)
-    body(Channels<kVectors>{first, Part(kLanes)});
-  for (; first < channels; first += kLanes) body(Channels<1>{first, partOf(channels - first)});
-}
 
 template <int kCount>
 HC_INLINE void maxPixel(const Job& job, int64_t image, int row, int column, Channels<kCount> channels) {
@@ -224,7 +204,7 @@ void resample(const CpuContext& context, const ResampleParams& params) {
   const Job job{params, rows.taps, columns.taps, rows.readers, columns.readers};
   const bool hasLongSum = most(rows.mostTerms, columns.mostTerms) > kLongestRunningSum;
   auto kernel = hasLongSum ? rowKernel<Method::LongSum>(params.backward) : rowKernel<Method::Sum>(params.backward);
-  if (params.kind == Kind::Max) kernel = rowKernel<Method::Max>(params.backward);
+  if (params.takesMaximum()) kernel = rowKernel<Method::Max>(params.backward);
   const int height = params.backward ? params.height.input : params.height.output;
   const int64_t elements = job.inputAt(1, 0, 0) + job.outputAt(1, 0, 0);
   parallelRanges(context, params.batch * height, 2 * elements / height, [&](int64_t begin, int64_t end) {
