@@ -1,6 +1,7 @@
 // Which rows the benchmark has on a device.
 import type * as hc from 'halfcore';
 import { runPeakLoop } from '#diagnostics';
+import { attentionWorkloads } from './attention.js';
 import { compiledWorkloads } from './compiled.js';
 import { convWorkloads } from './conv.js';
 import { elementwiseWorkloads } from './elementwise.js';
@@ -9,6 +10,9 @@ import { modelWorkloads } from './models.js';
 import { nmsWorkloads } from './nms.js';
 import { normWorkloads } from './norm.js';
 import { sameDtypeWorkloads } from './same-dtype.js';
+import { sampleNormWorkloads } from './sample-norms.js';
+import { samplingWorkloads } from './sampling.js';
+import { volumeWorkloads } from './volumes.js';
 import type { Setting, Workload } from './workload.js';
 
 const FAMILIES = [
@@ -16,6 +20,10 @@ const FAMILIES = [
   convWorkloads,
   normWorkloads,
   nmsWorkloads,
+  attentionWorkloads,
+  sampleNormWorkloads,
+  samplingWorkloads,
+  volumeWorkloads,
   modelWorkloads,
   compiledWorkloads,
   elementwiseWorkloads,

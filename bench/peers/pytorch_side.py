@@ -7,6 +7,7 @@ import time
 
 import torch
 from pytorch_networks import NETWORKS, resnet
+from pytorch_ops import OPS
 
 DEVICE, THREADS = torch.device(sys.argv[1]), int(sys.argv[2])
 SHORTEST_SAMPLE_MS = 0.5
@@ -114,7 +115,7 @@ def serve():
     torch.set_num_threads(THREADS)
     torch.backends.cudnn.benchmark = True
     kinds = {function.__name__: function for function in (matmul, conv, norm, nms, add)}
-    kinds |= {function.__name__: functools.partial(function, DEVICE) for function in NETWORKS}
+    kinds |= {function.__name__: functools.partial(function, DEVICE) for function in [*NETWORKS, *OPS]}
     print(json.dumps(torch.__version__), flush=True)
     run = None
     for line in sys.stdin:

@@ -14,8 +14,8 @@ void RangeFault::throwIfRaised() const {
     return Error(Error::Code::Argument,
                  "index " + std::to_string(value) + " is out of range for size " + std::to_string(size) + earlier(ops));
   };
-  if (source == kGather) throw badIndex("gather, indexSelect, index or embedding");
-  if (source == kScatter) throw badIndex("scatter, scatterAdd or oneHot");
+  if (source == kGather) throw badIndex("gather, indexSelect, index, indexPut, embedding or sigmoidFocalLoss");
+  if (source == kScatter) throw badIndex("scatter, scatterAdd, indexPut or oneHot");
   if (source == kLabel) throw badIndex("crossEntropy");
   if (source == kRoi) throw badRoi(value, size, earlier("roiAlign"));
   if (source == kSum) throw sumOverflow(value, earlier("sum"));

@@ -222,6 +222,21 @@ const RUNS: Record<string, Probe['run']> = {
   'product epilogue': withEpilogues,
   'batch norm': normalised,
   'norm statistics': statisticsAlone,
+  'conv volumes': (inputs) => [
+    hc.conv3d(inputs.variable(1, 16, 4, 5, 6), inputs.variable(24, 16, 3, 3, 3), { padding: 1 }),
+  ],
+  'norm activations': (inputs) => [inputs.variable(300, 40).batchNorm({ training: true, activation: 'mish' })],
+  'sample norms': (inputs) => [
+    inputs.variable(40, 776).layerNorm(776, { weight: inputs.variable(776), bias: inputs.variable(776) }),
+    inputs.variable(2, 24, 300).groupNorm(4, { weight: inputs.variable(24), bias: inputs.variable(24) }),
+  ],
+  // Small scores keep the weights even, so that rounding one of them to 16 bits moves no sum much.
+  attention: (inputs) =>
+    [32, 64, 128].map((size) =>
+      hc.scaledDotProductAttention(inputs.variable(70, size), inputs.variable(90, size), inputs.variable(90, size), {
+        scale: 1 / size,
+      }),
+    ),
   nms: (inputs) => [hc.nms(inputs.boxes(1500), inputs.constant(1500), { classes: inputs.indices(3, 1500) })],
   'box overlap': (inputs) => [hc.boxIou(inputs.boxes(50), inputs.boxes(70))],
   elementwise: (inputs) => [
@@ -256,6 +271,13 @@ const RUNS: Record<string, Probe['run']> = {
   resampling: (inputs) => [
     inputs.variable(2, 12, 15, 16).maxPool2d(3, { stride: 2, padding: 1 }),
     inputs.variable(2, 12, 7, 9).interpolate({ scale: 2, mode: 'bilinear' }),
+    inputs.variable(2, 12, 15, 16).interpolate({ size: 6, mode: 'bicubic', antialias: true }),
+  ],
+  sampling: (inputs) => [
+    inputs.variable(2, 12, 8, 8).gridSample(inputs.variable(2, 9, 10, 2)),
+    inputs
+      .variable(1, 12, 16, 16)
+      .roiAlign(inputs.boxes(20).pad([[1, 0]]), 4, { spatialScale: 1 / 16, samplingRatio: 2 }),
   ],
   optimizer: trainedParameter,
   'graph replay': replayedConvolutions,

@@ -104,3 +104,36 @@ describe.each([
     }
   });
 });
+
+test.each(['sm_75', 'sm_90'])('attention on %s has no bank conflicts, and uses whole sectors', (profile) => {
+  const sections = simulate('attention-counters.js', { profile });
+  expect(sections).toHaveLength(3);
+  for (const { name, launches } of sections) {
+    const kernels = launches.filter(({ symbol }) => symbol.includes('MmaEngine'));
+    expect(kernels, name).toHaveLength(3);
+    expect(total(kernels, 'loadConflicts', 'matrixLoadConflicts', 'asyncCopyConflicts', 'storeConflicts'), name).toBe(
+      0,
+    );
+    expectFullSectors(name, kernels);
+  }
+});
+
+describe('on sm_90 with 132 multiprocessors', () => {
+  let sections: ReturnType<typeof simulate>;
+  beforeAll(() => {
+    sections = simulate('sample-traffic.js', { profile: 'sm_90', multiprocessors: 132 });
+    expect(sections).toHaveLength(10);
+  });
+
+  test('sample norms and sampling use 90% of the sectors that they touch', () => {
+    for (const { name, launches } of sections) expectFullSectors(name, launches);
+  });
+
+  test('layer and group norm move no more than 1.1 times the bytes of two passes', () => {
+    for (const { name, launches, facts } of sections.filter((section) => section.facts.op.endsWith('Norm'))) {
+      expect
+        .soft(bytesOf(launches) / facts.elements / LEAST_BYTES['norm and ReLU'][facts.pass], name)
+        .toBeLessThanOrEqual(1.1);
+    }
+  });
+});

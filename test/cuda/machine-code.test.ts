@@ -50,15 +50,21 @@ describe('the compiled kernels', () => {
   });
 
   // CI has cuobjdump, so there its absence fails.
-  test.runIf(hasCuobjdump || process.env.CI).each([
-    ['hopper/wgmma_float16.cu', '90a', /HGMMA\.64x\d+x16\.F32 /],
-    ['hopper/wgmma_bfloat16.cu', '90a', /HGMMA\.64x\d+x16\.F32\.BF16 /],
-    ['gemm/mma_float16.cu', '80', /HMMA\.16816\.F32 /],
-    ['gemm/mma_bfloat16.cu', '80', /HMMA\.16816\.F32\.BF16 /],
-    ['gemm/mma_float16.cu', '120', /HMMA\.16816\.F32 /],
-    ['gemm/mma_bfloat16.cu', '120', /HMMA\.16816\.F32\.BF16 /],
-    ['gemm/mma_float16.cu', '75', /HMMA\.1688\.F32 /],
-  ])('of %s use tensor cores on sm_%s (needs cuobjdump)', (source, architecture, instruction) => {
+  test
+    .runIf(hasCuobjdump || process.env.CI)
+    .each([
+      ['hopper/wgmma_float16.cu', '90a', /HGMMA\.64x\d+x16\.F32 /],
+      ['hopper/wgmma_bfloat16.cu', '90a', /HGMMA\.64x\d+x16\.F32\.BF16 /],
+      ['gemm/mma_float16.cu', '80', /HMMA\.16816\.F32 /],
+      ['gemm/mma_bfloat16.cu', '80', /HMMA\.16816\.F32\.BF16 /],
+      ['gemm/mma_float16.cu', '120', /HMMA\.16816\.F32 /],
+      ['gemm/mma_bfloat16.cu', '120', /HMMA\.16816\.F32\.BF16 /],
+      ['gemm/mma_float16.cu', '75', /HMMA\.1688\.F32 /],
+      ...['attention/forward.cu', 'attention/backward.cu'].flatMap((source) => [
+        [source, '75', /HMMA\.1688\.F32 /, /MmaEngineILNS_5DTypeE0E/],
+        ...['80', '90a', '120'].map((architecture) => [source, architecture, /HMMA\.16816\.F32/, /MmaEngine/]),
+      ]),
+    ])('of %s use tensor cores on sm_%s (needs cuobjdump)', (source, architecture, instruction, chosen = /./) => {
     const { object, kernels } = product(source);
     const listing = execFileSync('cuobjdump', ['-sass', '-arch', `sm_${architecture}`, object], {
       encoding: 'latin1',
@@ -66,6 +72,8 @@ describe('the compiled kernels', () => {
     });
     const functions = listing.split('Function : ').slice(1);
     expect(functions).toHaveLength(kernels.filter((kernel) => kernel.architecture === architecture).length);
-    expect(functions.filter((code) => !instruction.test(code)).map((code) => code.split('\n')[0])).toEqual([]);
+    const expected = functions.filter((code) => chosen.test(code.split('\n')[0]));
+    expect(expected).not.toEqual([]);
+    expect(expected.filter((code) => !instruction.test(code)).map((code) => code.split('\n')[0])).toEqual([]);
   });
 });

@@ -168,6 +168,7 @@ for (const dtype of FLOATS) {
   for (const [activation, training] of [
     ['relu', true],
     ['silu', true],
+    ['hardswish', true],
     [undefined, false],
   ]) {
     add(`batch norm with ${activation ?? 'running statistics'} in ${dtype}`, ({ reals, integers }) => {
@@ -285,6 +286,38 @@ for (const channels of [16, 12, 3]) {
     ),
   );
 }
+
+for (const dtype of FLOATS) {
+  add(`attention on each kernel in ${dtype}`, ({ reals }) =>
+    (dtype === 'float32' ? [32] : [32, 64, 128]).flatMap((size) => {
+      const inputs = [70, 90, 90].map((tokens) => reals([1, tokens, size], dtype));
+      return withGradients(inputs, (...all) => hc.scaledDotProductAttention(...all), reals);
+    }),
+  );
+}
+
+add('layer and group norm', ({ reals }) => [
+  ...withGradients(
+    [reals([40, 776], 'float16'), reals([776], 'float16')],
+    (x, weight) => x.layerNorm(776, { weight }),
+    reals,
+  ),
+  ...withGradients(
+    [reals([2, 24, 300], 'float16'), reals([24], 'float16')],
+    (x, weight) => x.groupNorm(4, { weight }),
+    reals,
+  ),
+]);
+
+add('sampling and filtered resizing', ({ image, reals, integers }) => {
+  const x = () => image([2, 12, 9, 10], 'float16');
+  const rois = hc.cat([integers([20, 3], 'float32', 0, 1), integers([20, 2], 'float32', 2, 11)], 1);
+  return [
+    ...withGradients([x(), reals([2, 8, 9, 2], 'float32')], hc.gridSample, image),
+    ...withGradients([x()], (input) => input.roiAlign(rois, 3), image),
+    ...withGradients([x()], (input) => input.interpolate({ scale: 2, mode: 'bicubic' }), image),
+  ];
+});
 
 add('boxes', ({ integers }) => {
   const corners = integers([2, 1300, 2], 'float16', 0, 200);

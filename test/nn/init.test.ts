@@ -56,3 +56,28 @@ test.each([
 ])('%s refuses %j with %j', (name, shape, options, code) => {
   expectError(() => init[name](hc.zeros(shape), options), code, name);
 });
+
+test.each([
+  [undefined, 0, 0.77374],
+  [{ std: 0.02 }, 0, 0.0004],
+  [{ a: -0.5, b: 1 }, 0.20663, 0.17277],
+  [{ mean: 1, std: 2, a: 11, b: Infinity }, 11.37301, 0.13079],
+  [{ a: -3.2, b: -3 }, -3.08975, 0.003266],
+])('truncNormal with %j has the moments of the truncated distribution', (options, centre, spread) => {
+  hc.manualSeed(8);
+  const drawn = values(init.truncNormal(hc.zeros(SHAPE), options));
+  const { a = -2, b = 2 } = options ?? {};
+  expect(drawn.filter((value) => !(value >= a && value <= b))).toEqual([]);
+  const standard = drawn.map((value) => (value - centre) / Math.sqrt(spread));
+  const fiveErrors = 5 / Math.sqrt(drawn.length);
+  expect(Math.abs(mean(standard))).toBeLessThan(fiveErrors);
+  expect(Math.abs(variance(standard, 1) - 1)).toBeLessThan(3 * fiveErrors);
+});
+
+test.each([
+  [{ std: 0, mean: 1 }, 1],
+  [{ a: 1, b: 1 }, 1],
+  [{ mean: 5, std: 1e-6 }, 2],
+])('truncNormal with %j has one value', (options, value) => {
+  expectValues(init.truncNormal(hc.zeros([2]), options), [value, value]);
+});

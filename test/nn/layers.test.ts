@@ -23,6 +23,7 @@ const perChannel = (array: Nd) => ref.reshape(array, [-1, 1, 1]);
 const conv = { stride: [1, 2], padding: 1, dilation: [2, 1], groups: 2, activation: 'silu' };
 const transposed = { stride: 2, padding: 1, outputPadding: 1, groups: 2 };
 const pool = { stride: 2, padding: 1, ceilMode: true };
+const uncounted = { padding: 1, countIncludePad: false };
 const resize = { scale: 2, mode: 'bilinear', alignCorners: true };
 
 const convolve = (options) => (x, weight, bias) => ref.conv2d(x, weight, { ...options, bias });
@@ -51,6 +52,31 @@ const LAYERS = {
   ReLU: [() => new nn.ReLU(), ref.relu],
   LeakyReLU: [() => new nn.LeakyReLU({ slope: 0.2 }), (x) => ref.leakyRelu(x, { slope: 0.2 })],
   SiLU: [() => new nn.SiLU(), ref.silu],
+  ...Object.fromEntries(
+    ['ReLU6', 'Sigmoid', 'Tanh', 'Hardswish', 'Hardsigmoid', 'Mish', 'Softplus'].map((name) => [
+      name,
+      [() => new nn[name](), ref[name.toLowerCase()]],
+    ]),
+  ),
+  GELU: [() => new nn.GELU({ approximate: 'tanh' }), (x) => ref.gelu(x, { approximate: 'tanh' })],
+  ELU: [() => new nn.ELU({ alpha: 2 }), (x) => ref.elu(x, { alpha: 2 })],
+  Softmax: [() => new nn.Softmax(1), (x) => ref.softmax(x, 1)],
+  AdaptiveMaxPool2d: [() => new nn.AdaptiveMaxPool2d(2), (x) => ref.adaptiveMaxPool2d(x, 2)],
+  Conv1d: [() => new nn.Conv1d(4, 2, 3, { padding: 1 }), convolve({ padding: 1 })],
+  Conv3d: [() => new nn.Conv3d(4, 2, [2, 1, 3], { groups: 2 }), convolve({ groups: 2 })],
+  ConvTranspose3d: [
+    () => new nn.ConvTranspose3d(4, 1, 2, { stride: 2 }),
+    (x, weight, bias) => ref.convTranspose3d(x, weight, { stride: 2, bias }),
+  ],
+  BatchNorm3d: [() => new nn.BatchNorm3d(4), (x, weight, bias) => ref.batchNorm(x, { weight, bias, training: true })],
+  InstanceNorm1d: [() => new nn.InstanceNorm1d(4), (x) => standardise(x, 8)],
+  InstanceNorm2d: [
+    () => new nn.InstanceNorm2d(4, { affine: true, eps: 0.1 }),
+    (x, weight, bias) => ref.instanceNorm(x, { weight, bias, eps: 0.1 }),
+  ],
+  InstanceNorm3d: [() => new nn.InstanceNorm3d(4), (x) => standardise(x, 8)],
+  MaxPool3d: [() => new nn.MaxPool3d(2, { stride: 1 }), (x) => ref.maxPool3d(x, 2, { stride: 1 })],
+  AvgPool3d: [() => new nn.AvgPool3d(3, uncounted), (x) => ref.avgPool3d(x, 3, uncounted)],
   Flatten: [() => new nn.Flatten(), (x) => ref.flatten(x, 1)],
   Identity: [() => new nn.Identity(), (x) => x],
   Sequential: [() => new nn.Sequential(new nn.SiLU(), new nn.ReLU()), (x) => ref.relu(ref.silu(x))],
@@ -59,6 +85,7 @@ const LAYERS = {
 describe.each(Object.keys(LAYERS))('%s', (name) => {
   const [make, formula, sumsOf = formula] = LAYERS[name];
   const random = new Random(name);
+  const shape = { '1d': [2, 4, 7], '3d': [2, 4, 2, 2, 3] }[name.slice(-2)] ?? IMAGE;
   const randomised = (dtype: string) => {
     const layer = make().to(dtype);
     for (const p of layer.parameters()) p.assign(toTensor(random.reals([...p.shape], dtype), dtype));
@@ -67,7 +94,7 @@ describe.each(Object.keys(LAYERS))('%s', (name) => {
 
   test('agrees with the reference, gradients included', () => {
     const layer = randomised('float32');
-    const tensors = [leaf(toTensor(random.reals(IMAGE, 'float32'), 'float32')), ...layer.parameters()];
+    const tensors = [leaf(toTensor(random.reals(shape, 'float32'), 'float32')), ...layer.parameters()];
     const arrays = tensors.map(toNd);
     const y = layer.forward(tensors[0]);
     expectArray(y, formula(...arrays), float32Slack(24));
@@ -81,7 +108,7 @@ describe.each(Object.keys(LAYERS))('%s', (name) => {
 
   test('rounds once in float16', () => {
     const layer = randomised('float16');
-    const x = random.reals(IMAGE, 'float16');
+    const x = random.reals(shape, 'float16');
     const { result: y, truncated } = watchTensorCores(() => layer.forward(toTensor(x, 'float16')));
     expect(y.dtype).toBe('float16');
     const [arrays, slack] = [[x, ...layer.parameters().map(toNd)], float32Slack(24)];
@@ -95,10 +122,14 @@ test('GroupNorm and LayerNorm take a half variance past 65504', () => {
     expectValues(norm.to('float16').forward(x), [-1, 1]);
 });
 
-test('Dropout2d drops whole channels, and only in training', () => {
+test.each([
+  ['Dropout2d', [4, 16, 2, 3], [2, 3]],
+  ['Dropout3d', [4, 16, 1, 2, 3], [2, 3, 4]],
+  ['DropPath', [16, 2, 3], [1, 2]],
+])('%s drops whole slices of %j, and only in training', (name, shape, dim) => {
   hc.manualSeed(3);
-  const [layer, x] = [new nn.Dropout2d({ p: 0.5 }), hc.ones([4, 16, 2, 3])];
-  expect(new Set(values(layer.forward(x).sum({ dim: [2, 3] })))).toEqual(new Set([0, 12]));
+  const [layer, x] = [new nn[name]({ p: 0.5 }), hc.ones(shape)];
+  expect(new Set(values(layer.forward(x).sum({ dim })))).toEqual(new Set([0, 12]));
   layer.eval();
   expectValues(layer.forward(x), values(x));
 });
@@ -112,6 +143,10 @@ test.each([
   ['a child that is no module', () => new nn.Sequential(hc.relu)],
   ['an image in BatchNorm1d', () => new nn.BatchNorm1d(4).forward(hc.ones(IMAGE))],
   ['a matrix in BatchNorm2d', () => new nn.BatchNorm2d(4).forward(hc.ones([2, 4]))],
+  ['an image in BatchNorm3d', () => new nn.BatchNorm3d(4).forward(hc.ones(IMAGE))],
+  ['an image in InstanceNorm3d', () => new nn.InstanceNorm3d(4).forward(hc.ones(IMAGE))],
+  ['two sides for a volume', () => new nn.Conv3d(1, 1, [3, 3])],
+  ['an entry that an Embedding lacks', () => new nn.Embedding(2, 3).forward(hc.tensor([2], { dtype: 'int32' })).data()],
   ['the wrong width in LayerNorm', () => new nn.LayerNorm(1).forward(hc.ones([2, 4]))],
 ])('layers refuse %s', (_, misuse) => expectError(misuse));
 

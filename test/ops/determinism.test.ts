@@ -26,6 +26,22 @@ const WORK = [
   { name: 'scatterAdd', shapes: { x: [7], y: [5000] }, run: ({ x, y }) => x.scatterAdd(0, fewTargets(5000), y) },
   { name: 'indexSelect', shapes: { x: [7, 3] }, run: ({ x }) => x.indexSelect(0, fewTargets(3000)) },
   { name: 'resizing', shapes: { x: [1, 4, 9, 9] }, run: ({ x }) => x.interpolate({ scale: 5, mode: 'bilinear' }) },
+  { name: 'attention', shapes: { x: [1, 1, 150, 16] }, run: ({ x }) => x.scaledDotProductAttention(x, x) },
+  { name: 'layer norm', shapes: { x: [3000, 8], weight: [8] }, run: ({ x, weight }) => x.layerNorm(8, { weight }) },
+  { name: 'group norm', shapes: { x: [1, 8, 3000], weight: [8] }, run: ({ x, weight }) => x.groupNorm(2, { weight }) },
+  { name: 'gridSample', shapes: { x: [1, 4, 3, 3], grid: [1, 40, 40, 2] }, run: ({ x, grid }) => x.gridSample(grid) },
+  {
+    name: 'roiAlign',
+    shapes: { x: [1, 4, 7, 7] },
+    run: ({ x }) =>
+      x.roiAlign(
+        fewTargets(800)
+          .reshape([200, 4])
+          .to('float32')
+          .pad([[1, 0]]),
+        2,
+      ),
+  },
   { name: 'overlapping pools', shapes: { x: [1, 4, 30, 30] }, run: ({ x }) => x.maxPool2d(5, { stride: 1 }) },
 ];
 

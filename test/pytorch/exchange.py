@@ -11,6 +11,8 @@ import torch
 
 def decode(value):
     """Every float becomes float64 and every integer int64, whatever halfcore holds it in."""
+    if "infinity" in value:
+        return numpy.inf
     if "float64" not in value:
         return value
     data = numpy.frombuffer(base64.b64decode(value["float64"]), dtype=numpy.float64)

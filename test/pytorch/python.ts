@@ -22,7 +22,7 @@ function decode(_: string, value) {
 /** Calls a function of one of this folder's Python files. Tensors in its result come back as arrays. */
 export function python(module: string, name: string, ...args: unknown[]) {
   const output = execFileSync(interpreter, [fileURLToPath(new URL('exchange.py', import.meta.url)), module, name], {
-    input: JSON.stringify(args),
+    input: JSON.stringify(args, (_, value) => (value === Infinity ? { infinity: true } : value)),
     encoding: 'utf8',
     maxBuffer: 2 ** 28,
   });

@@ -70,7 +70,7 @@ export const imageRows: Row[] = [
     cases: ({ n, a, b, c }) => [
       [real(n, a, b, c), { size: [7, 3], mode: 'bilinear' }],
       [real(n, 2, b, c), { scale: 2 }],
-      ...[{ size: [7, 3] }, { scale: [1.5, 0.5] }, { size: 1 }].flatMap((target) =>
+      ...[{ size: [7, 3] }, { scale: [0.5, 1.5] }, { size: 1 }].flatMap((target) =>
         [
           { mode: 'nearest' },
           ...['bilinear', 'bicubic'].flatMap((mode) => [

@@ -75,7 +75,8 @@ const table: Row[] = [
     op,
     cases: ({ n, a }: Sizes) => [
       [boxes(n, a), boxes(n, a)],
-      [scatteredBoxes(9), scatteredBoxes(9), { reduction: 'none', eps: 0.01 }],
+      // torchvision's complete loss gives `eps` to only one of its divisors.
+      [scatteredBoxes(9), scatteredBoxes(9), { reduction: 'none', eps: op.startsWith('complete') ? 1e-7 : 0.01 }],
       [boxes(), boxes(), { reduction: 'sum' }],
     ],
     errors: {
