@@ -7,8 +7,9 @@ import { checkModule, type Module } from '../nn/module.js';
 import { to } from '../ops/convert.js';
 
 /**
- * Runs `fn` with matmul, linear and convolution in a half dtype, and with mean, variance, softmax, logSoftmax,
- * logSumExp, exp, log and pow in float32. `false` or 'float32' turns that off inside an enclosing call.
+ * Runs `fn` with matmul, linear, einsum, convolution and attention in a half dtype, and with mean, variance, std, norm,
+ * cdist, softmax, logSoftmax, logSumExp, exp, log and pow in float32.
+ * `false` or 'float32' turns that off inside an enclosing call.
  */
 export function autocast<T>(dtype: FloatType | false, fn: () => T): T {
   named('autocast', () => checkChoice(dtype, 'the dtype', [...floatTypes, false], 'DTYPE'));

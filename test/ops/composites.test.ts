@@ -83,8 +83,7 @@ describe.each(['generalizedBoxIouLoss', 'distanceBoxIouLoss', 'completeBoxIouLos
       [1, 1, 3, 1],
       [2, 2, 2, 2],
     ]);
-    const loss = hc[op](
-      boxes,
+    const loss = boxes[op](
       hc.tensor([
         [0, 0, 0, 0],
         [1, 1, 3, 1],

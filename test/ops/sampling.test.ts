@@ -9,7 +9,8 @@ import { Random } from '../support/random.ts';
 import { leaf, toNd, toTensor, values, variable } from '../support/tensors.ts';
 import { rois } from './table/images.ts';
 
-const image = (dtype = 'float32') => leaf(hc.arange(1, 13, { dtype }).reshape([1, 1, 3, 4]));
+const image = (dtype = 'float32', channels = 1) =>
+  leaf(hc.arange(1, 13, { dtype }).reshape([1, 1, 3, 4]).tile([channels, 1, 1]));
 const zeros = (count: number) => range(count).fill(0);
 
 describe.each(['bilinear', 'nearest', 'bicubic'])('gridSample in mode %s', (mode) => {
@@ -54,6 +55,23 @@ describe.each(['bilinear', 'nearest', 'bicubic'])('gridSample in mode %s', (mode
     const reflected = values(image().gridSample(grid, { mode, paddingMode: 'reflection' }));
     expect(reflected.map(Number.isNaN)).toEqual([false, false, true, true, true, true]);
   });
+});
+
+test.each([1, 9])('an infinity does not leak from a pixel that no point reads, in %i channels', (channels) => {
+  const x = image('float32', channels).maskedFill(hc.arange(0, 12).eq(0).reshape([3, 4]), Infinity);
+  const grid = variable([
+    [
+      [
+        [1, 1],
+        [5, 5],
+        [NaN, 0],
+      ],
+    ],
+  ]);
+  const y = x.gridSample(grid).select(1, 0);
+  expectValues(y, [3, 0, NaN]);
+  y.backward(hc.tensor([[[1, Infinity, 1]]]));
+  expectValues(grid.grad, [-12, -9, 0, 0, NaN, NaN]);
 });
 
 test('a float32 grid is not rounded beside half features, and the identity map gives the image back', () => {
@@ -166,4 +184,20 @@ test('antialiasing shrinks stripes to their mean, and refuses a side past its li
   const shrunk = stripes.interpolate({ size: [1, 8], mode: 'bilinear', antialias: true });
   expectValues(shrunk.slice(3, 1, 7), range(6).fill(0.5), float32Slack(16));
   expectError(() => stripes.interpolate({ size: [1, 2 ** 20 + 1], mode: 'bicubic' }), 'SHAPE', '2^20');
+});
+
+test.each([
+  ['roiAlign', () => [hc.tensor([[0, 1, 1, 20, 20]]).tile([64, 1]), 7]],
+  ['gridSample', () => [hc.rand([1, 24, 24, 2])]],
+])('%s takes at most twice the memory of its inputs and outputs, both ways', (op, makeArguments) => {
+  hc.scope(() => {
+    const [x, args] = [leaf(hc.ones([1, 24, 24, 64], { dtype: 'float16' }).permute([0, 3, 1, 2])), makeArguments()];
+    const upstream = hc.noGrad(() => x[op](...args));
+    const before = hc.memoryStats().liveBytes;
+    hc.resetPeakMemory();
+    x[op](...args).backward(upstream);
+    // Each of x and the result has a gradient, so the least is 4 bytes an element.
+    const given = 2 * (x.numel + upstream.numel);
+    expect(hc.memoryStats().peakBytes - before + given).toBeLessThanOrEqual(2 * (2 * given));
+  });
 });

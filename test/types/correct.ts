@@ -111,3 +111,18 @@ abscissa.add(ordinate).backward();
 hc.profile(() => abscissa.exp()).launches.map(
   ({ module, milliseconds }) => `${module?.length} ${milliseconds?.toFixed()}`,
 );
+
+// Ops that move elements keep their dtype.
+const picks = hc.randint(0, 2, [3]);
+typeOf(
+  picks
+    .index([picks])
+    .indexPut([picks.gt(0)], 1)
+    .roll(1)
+    .unbind(),
+).is<Ints[]>(true);
+typeOf(picks.reshape([1, 1, 1, 3]).interpolate({ scale: 2 }).tril()).is<Ints>(true);
+typeOf(picks.bincount()).is<Ints>(true);
+typeOf(picks.bincount({ weights: x })).is<hc.Tensor>(true);
+typeOf([x].map(hc.gelu)).is<hc.Tensor[]>(true);
+typeOf(new hc.nn.MultiheadAttention(8, 2).forward(x, x, x, { keyPaddingMask: mask })).is<hc.Tensor>(true);

@@ -51,3 +51,7 @@ hc.nn.parameter(ints);
 x.shape = [1];
 // @ts-expect-error a checkpoint's inputs are its function's arguments
 hc.checkpoint((input: hc.Tensor) => input.relu(), mask);
+// @ts-expect-error a float is no index
+x.index([x]);
+// @ts-expect-error a volume has three sides
+x.conv3d(x, { stride: [1, 2] });

@@ -1,57 +1,10 @@
-// The taps are found with points as the lanes, and applied with channels as the lanes.
+// The taps are found with points as the lanes, and applied with channels as the lanes, unless there are few.
 #include "cpu/kernels/sampling/channels.h"
+#include "cpu/kernels/sampling/grid_colours.h"
 #include "cpu/kernels/sampling/image_bands.h"
-#include "math/sampling.h"
 
 namespace halfcore::HC_ISA {
 namespace {
-
-constexpr int kMostTaps = 16;
-constexpr int kMostAxes = 3;
-
-// The taps of a vector of one image's points.
-struct PointTaps {
-  int64_t count;
-  int taps;
-  Ints pixels[kMostTaps];  // Negative outside the image.
-  Floats weights[kMostTaps];
-  Floats slopes[kMostAxes][kMostTaps];
-  Floats poison;
-
-  // `first` counts the points of all images.
-  template <bool kWithSlopes>
-  HC_INLINE void find(const GridSampleParams& params, int64_t first, int64_t points) {
-    count = points;
-    poison = Floats{};
-    math::GridTap<Vec> along[kMostAxes][4];
-    along[2][0] = {0.0f, 1.0f, 0.0f};
-    for (int axis = 0; axis < params.axes; ++axis) {
-      Floats coordinates{};
-      for (int64_t point = 0; point < points; ++point)
-        coordinates[point] = params.grid[(first + point) * params.axes + axis];
-      const math::GridPlace<Vec> place(params, axis, coordinates);
-      poison = (place.poison() + poison).lanes;
-      for (int tap = 0; tap < params.tapsAlong(axis); ++tap) along[axis][tap] = place.tap(tap);
-    }
-    taps = 0;
-    const auto whole = [](const math::GridTap<Vec>& tap)
-                           HC_LAMBDA { return __builtin_convertvector(tap.pixel.lanes, Ints); };
-    for (int k = 0; k < params.tapsAlong(2); ++k) {
-      for (int j = 0; j < params.tapsAlong(1); ++j) {
-        for (int i = 0; i < params.tapsAlong(0); ++i, ++taps) {
-          const math::GridTap<Vec>&x = along[0][i], &y = along[1][j], &z = along[2][k];
-          const Ints outside = (whole(x) | whole(y) | whole(z)) >> 31;
-          pixels[taps] = ((whole(z) * params.height + whole(y)) * params.width + whole(x)) | outside;
-          weights[taps] = (x.weight * y.weight * z.weight).lanes;
-          if (!kWithSlopes) continue;
-          slopes[0][taps] = (x.slope * y.weight * z.weight).lanes;
-          slopes[1][taps] = (x.weight * y.slope * z.weight).lanes;
-          slopes[2][taps] = (x.weight * y.weight * z.slope).lanes;
-        }
-      }
-    }
-  }
-};
 
 // Calls body(taps, image, first point) on all threads.
 template <bool kWithSlopes, class Body>
@@ -117,24 +70,14 @@ void differentiateGrid(const PointTaps& taps, const void* image, const Array gra
 
 void scatterPoints(const PointTaps& taps, const Array gradient, int64_t channelCount, int64_t begin, int64_t end,
                    float* sums) {
-  // A load must wait for a masked store that overlaps it, as those of a colour image's neighbouring pixels would.
-  constexpr int64_t kFewChannels = 4;
   for (int64_t point = 0; point < taps.count; ++point) {
     forChannels(channelCount, [&](auto channels) HC_LAMBDA {
       Vec upstream[channels.kVectors];
       loadSeveral(gradient, point * channelCount + channels.first, upstream, channels.part);
       for (int tap = 0; tap < taps.taps; ++tap) {
         const int64_t pixel = taps.pixels[tap][point];
-        if (pixel < begin || pixel >= end) continue;
-        float* target = sums + (pixel - begin) * channelCount;
-        if (channels.kVectors > 1 || channelCount > kFewChannels) {
-          addToPixel(target, taps.weights[tap][point], upstream, channels);
-          continue;
-        }
-        HC_UNROLL
-        for (int c = 0; c < kFewChannels; ++c) {
-          if (c < channelCount) target[c] += taps.weights[tap][point] * upstream[0].lanes[c];
-        }
+        if (pixel >= begin && pixel < end)
+          addToPixel(sums + (pixel - begin) * channelCount, taps.weights[tap][point], upstream, channels);
       }
     });
   }
@@ -147,16 +90,20 @@ void gridSample(const CpuContext& context, const GridSampleParams& params) {
   const int64_t channels = params.channels;
   if (params.y.data != nullptr) {
     forAllPoints<false>(context, params, [&](const PointTaps& taps, Array image, int64_t first) {
-      withFloatType(image.dtype, [&](auto dtype) HC_LAMBDA {
-        sample<dtype>(taps, image.data, advance(params.y, first * channels), channels);
-      });
+      const Array y = advance(params.y, first * channels);
+      if (withColours(channels, [&](auto colours) HC_LAMBDA { colours.sample(taps, image, y); })) return;
+      withFloatType(image.dtype, [&](auto dtype) HC_LAMBDA { sample<dtype>(taps, image.data, y, channels); });
     });
   }
   if (params.gradGrid != nullptr) {
     forAllPoints<true>(context, params, [&](const PointTaps& taps, Array image, int64_t first) {
+      const Array gradient = advance(params.gradient, first * channels);
+      float* gradGrid = params.gradGrid + first * params.axes;
+      const auto ofColours = [&](auto colours)
+                                 HC_LAMBDA { colours.differentiateGrid(taps, image, gradient, params.axes, gradGrid); };
+      if (withColours(channels, ofColours)) return;
       withFloatType(image.dtype, [&](auto dtype) HC_LAMBDA {
-        differentiateGrid<dtype>(taps, image.data, advance(params.gradient, first * channels), channels, params.axes,
-                                 params.gradGrid + first * params.axes);
+        differentiateGrid<dtype>(taps, image.data, gradient, channels, params.axes, gradGrid);
       });
     });
   }
@@ -169,7 +116,10 @@ void gridSample(const CpuContext& context, const GridSampleParams& params) {
                    for (int64_t point = 0; point < params.points; point += kLanes) {
                      const int64_t first = image * params.points + point;
                      taps.find<false>(params, first, least(kLanes, params.points - point));
-                     scatterPoints(taps, advance(params.gradient, first * channels), channels, begin, end, sums);
+                     const Array gradient = advance(params.gradient, first * channels);
+                     const auto ofColours = [&](auto colours)
+                                                HC_LAMBDA { colours.scatter(taps, gradient, begin, end, sums); };
+                     if (!withColours(channels, ofColours)) scatterPoints(taps, gradient, channels, begin, end, sums);
                    }
                  });
 }

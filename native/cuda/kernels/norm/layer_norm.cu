@@ -19,12 +19,16 @@ struct TeamTiling {
 
   TeamTiling(const DeviceTraits& device, int64_t rowCount, int rowLength, int mostSteps)
       : rows(rowCount), length(rowLength) {
-    constexpr int kBlocksPerMultiprocessor = 4;
+    constexpr int kBlocksPerMultiprocessor = 2;
     const int vectors = ceilDiv(length, kVectorWidth);
     lanes = Divider(vectors <= kWarpSize ? 1 << ceilLog2(vectors) : roundUp(vectors, kWarpSize));
-    teams = std::max(1, kBlockThreads / lanes.divisor());
+    // A large block loads the weights, and stores their gradients, for more rows at once.
+    teams = (rows * lanes.divisor() >= int64_t{device.multiprocessors} * kMostThreads
+                 ? kMostThreads
+                 : std::max(kBlockThreads, lanes.divisor())) /
+            lanes.divisor();
     steps = static_cast<int>(
-        std::clamp<int64_t>(rows / teams / (device.multiprocessors * kBlocksPerMultiprocessor), 1, mostSteps));
+        std::clamp<int64_t>(ceilDiv(rows, teams * device.multiprocessors * kBlocksPerMultiprocessor), 1, mostSteps));
   }
 
   LaunchShape grid() const { return {ceilDiv(rows, teams * steps), teams * lanes.divisor()}; }
@@ -51,9 +55,15 @@ class TeamMember {
     return worksAt(step) ? vectors.fetch(array, indexAt(step)) : RawVec8{};
   }
 
+  // The block reads the vector once for all its teams. The whole block must call it.
   HC_DEVICE Vec8 columnsOf(const float* optional, float otherwise) const {
-    if (optional != nullptr && has(0)) return vectors.load(floatArray(optional), column);
-    return packOf<kVectorWidth>([&](int) { return otherwise; });
+    if (optional == nullptr) return packOf<kVectorWidth>([&](int) { return otherwise; });
+    for (int at = threadIdx.x; at < tiling_.lanes.divisor() * kVectorWidth; at += blockDim.x)
+      table()[at] = at < tiling_.length ? optional[at] : 0.0f;
+    __syncthreads();
+    const Vec8 columns = loadPack<kVectorWidth>(floatArray(table()), column);
+    __syncthreads();
+    return columns;
   }
 
   // Two means over the team's row, from each thread's sums. The whole block must call it.
@@ -75,19 +85,23 @@ class TeamMember {
 
   // Adds up the teams' vectors, into a row. The whole block must call it.
   HC_DEVICE void storeTotals(const Vec8& sums, float* row) const {
-    __shared__ alignas(16) float table[kMostThreads * kVectorWidth];
-    storePack(floatArray(table), threadIdx.x * kVectorWidth, sums);
+    storePack(floatArray(table()), threadIdx.x * kVectorWidth, sums);
     __syncthreads();
     for (int at = threadIdx.x; at < tiling_.length; at += blockDim.x) {
       float total = 0;
       for (int each = 0; each < tiling_.teams; ++each)
-        total += table[each * tiling_.lanes.divisor() * kVectorWidth + at];
+        total += table()[each * tiling_.lanes.divisor() * kVectorWidth + at];
       row[at] = total;
     }
     __syncthreads();
   }
 
  private:
+  HC_DEVICE static float* table() {
+    __shared__ alignas(16) float floats[kMostThreads * kVectorWidth];
+    return floats;
+  }
+
   const TeamTiling& tiling_;
 };
 
