@@ -24,7 +24,7 @@ function train(mebibytes: number, ...args: string[]) {
 
 describe('a warm training step makes no cudaMalloc', () => {
   test.each([
-    ['EfficientDet-D0', '32'],
+    ['EfficientDet-D0', '36'],
     ['RetinaNet', '12'],
     ['ResNet-50', '192'],
   ])('for %s at batch %s, on an 11 GB card and on cards that it fills to 90% and 97%', (...args) => {

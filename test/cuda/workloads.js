@@ -311,7 +311,14 @@ add('layer and group norm', ({ reals }) => [
 
 add('sampling and filtered resizing', ({ image, reals, integers }) => {
   const x = () => image([2, 12, 9, 10], 'float16');
-  const rois = hc.cat([integers([20, 3], 'float32', 0, 1), integers([20, 2], 'float32', 2, 11)], 1);
+  const rois = hc.cat(
+    [
+      integers([20, 1], 'int32', 0, 1).to('float32'),
+      integers([20, 2], 'float32', 0, 1),
+      integers([20, 2], 'float32', 2, 11),
+    ],
+    1,
+  );
   return [
     ...withGradients([x(), reals([2, 8, 9, 2], 'float32')], hc.gridSample, image),
     ...withGradients([x()], (input) => input.roiAlign(rois, 3), image),

@@ -47,7 +47,9 @@ export class Consumer {
     this.write('example.js', example);
     expect(this.run(process.execPath, ['example.js'], { PATH: '' }).trim()).toBe(example.match(/→ (.*)/)[1]);
 
-    this.write('typed.ts', `${example}\n// @ts-expect-error The types are not any.\nimages.noSuchOp();`);
+    // Strict TypeScript wants the types of a function's parameters.
+    const typed = example.replace('(images, labels) =>', "(images: hc.Tensor, labels: hc.Tensor<'int32'>) =>");
+    this.write('typed.ts', `${typed}\n// @ts-expect-error The types are not any.\nimages.noSuchOp();`);
     for (const [module, moduleResolution] of [
       ['nodenext', 'nodenext'],
       ['preserve', 'bundler'],

@@ -6,6 +6,7 @@ const [rows, channels] = [5000, 136];
 hc.manualSeed(0);
 const draw = () => hc.tensor(hc.randn([rows, channels], { device: 'cpu' }).data(), { shape: [rows, channels] });
 const [x, gradient] = [draw().to('float16'), draw().to('float16')];
+x.requiresGrad = true;
 const [weight, bias] = [hc.nn.parameter(hc.ones([channels])), hc.nn.parameter(hc.zeros([channels]))];
 const [runningMean, runningVar] = [hc.zeros([channels]), hc.zeros([channels])];
 

@@ -15,7 +15,9 @@ const kept = {
 }[history]();
 
 const objects = trainingObjects();
-for (let step = 1; step <= 300; step++) {
+// The old peak's budget for garbage stands until it is first used up, which V8's own collections can put off.
+const steps = freeing === 'scoped' ? 300 : 1200;
+for (let step = 1; step <= steps; step++) {
   const train = () => void trainStep(objects, stripes(16 + ((step * 7) % 11), 40 + ((step * 5) % 19)));
   if (freeing === 'scoped') hc.scope(train);
   else train();

@@ -20,10 +20,13 @@ HC_DEVICE bool addSplitsIfLast(const TiledGemm& problem, const TileOrder::Tile& 
   const int share = problem.tiles.placeInSplit(tile) * teams + team;
   float* partials = problem.fixup.partials + int64_t{share} * splits * kSplitLength + thread * kWidth;
 
-  const Array own = floatArray(partials + tile.split * kSplitLength);
+  // The compiler would split the first of these plain stores into four. The intrinsic keeps it whole.
+  float* own = partials + tile.split * kSplitLength;
 #pragma unroll
-  for (int first = 0; first < kCount; first += kWidth)
-    storePack(own, first * kFixupThreads, packOf<kWidth>([&](int lane) { return sums[first + lane]; }));
+  for (int first = 0; first < kCount; first += kWidth) {
+    __stcg(reinterpret_cast<float4*>(own + first * kFixupThreads),
+           {sums[first], sums[first + 1], sums[first + 2], sums[first + 3]});
+  }
   if (!teamArrivesLast(problem.fixup.arrivals + share, splits, thread == 0, verdict, synchronise)) return false;
 
 #pragma unroll

@@ -122,7 +122,7 @@ __global__ void __launch_bounds__(kMostThreads) normaliseLayer(const LayerNormPa
     const float mean = rough + correction;
     const float invStd = math::inverseStd(math::greater(meanSquare - correction * correction, 0.0f), params.eps);
     member.vectors.store(params.y, member.indexAt(step), packOf<kVectorWidth>([&](int lane) {
-                           return fmaf((x[lane] - mean) * invStd, weight[lane], bias[lane]);
+                           return fmaf((distances[lane] - correction) * invStd, weight[lane], bias[lane]);
                          }));
     if (member.column != 0) continue;
     params.mean[member.rowAt(step)] = mean;
