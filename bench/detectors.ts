@@ -1,8 +1,5 @@
 import * as hc from 'halfcore';
-import type { AnchorDetector } from '../examples/common/anchors.js';
-import type { LabelledBox } from '../examples/common/dataset.js';
-import { compoundScaling, EfficientDet } from '../examples/efficientdet/model.js';
-import { RESNET50_FPN, RetinaNet } from '../examples/retinanet/model.js';
+import { type AnchorDetector, EfficientDet, type LabelledBox, RetinaNet } from 'halfcore/vision';
 import { compiledTraining, randomImages, type Setting, type Workload } from './workload.js';
 
 const COCO_CLASSES = 90;
@@ -24,7 +21,7 @@ export const RETINANET: Detector = {
   kind: 'retinanet',
   batch: 4,
   side: 800,
-  build: () => new RetinaNet(RESNET50_FPN, COCO_CLASSES),
+  build: () => new RetinaNet('resnet50', COCO_CLASSES),
 };
 
 export const EFFICIENTDET: Detector = {
@@ -32,7 +29,7 @@ export const EFFICIENTDET: Detector = {
   kind: 'efficientdet',
   batch: 16,
   side: 512,
-  build: () => new EfficientDet(compoundScaling(0), COCO_CLASSES),
+  build: () => new EfficientDet('d0', COCO_CLASSES),
 };
 
 /** Boxes down the diagonal, from a tenth of the image's side to half of it. */

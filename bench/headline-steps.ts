@@ -1,9 +1,8 @@
 // The GPU's headline steps as a program takes them: in float16, and from images that are bytes on the host.
+
 import { randomFillSync } from 'node:crypto';
 import * as hc from 'halfcore';
-import { normalised } from '../examples/common/pixels.js';
-import { Trainer } from '../examples/common/trainer.js';
-import { ResNet } from '../examples/resnet/model.js';
+import { normalised, ResNet, Trainer } from 'halfcore/vision';
 import { type Detector, EFFICIENTDET, objectsOf, RETINANET } from './detectors.js';
 import { classifierStep } from './models.js';
 
@@ -58,7 +57,9 @@ function detectorTraining({ name, build, batch, side }: Detector, targets: Costs
   const prepare = () => {
     const trainer = new Trainer(build(), { dtype: DTYPE, steps: 100_000, lr: 1e-4 });
     const samples = Array.from({ length: batch }, (_, image) => ({
-      size: side,
+      id: image,
+      width: side,
+      height: side,
       pixels: randomPixels(1, side),
       objects: objectsOf(image, side),
     }));

@@ -8,6 +8,7 @@ const PROGRAMS = new Map<string, () => Promise<unknown>>([
   ['timings', () => import('./timings.js')],
   ['plans', () => import('./plans.js')],
   ['steps', () => import('./steps.js')],
+  ['loader', () => import('./loader.js')],
   ['memory', () => import('./memory.js')],
 ]);
 

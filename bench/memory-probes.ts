@@ -1,7 +1,8 @@
 // Measurements of memory and of its reclaiming. Each needs a process to itself, and returns one number.
+
 import * as hc from 'halfcore';
+import { ResNet } from 'halfcore/vision';
 import { collectGarbage } from '#diagnostics';
-import { ResNet } from '../examples/resnet/model.js';
 import { trainingStep } from './models.js';
 import { randomImages } from './workload.js';
 

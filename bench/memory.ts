@@ -1,11 +1,10 @@
 // The peak memory of one EfficientDet training step, from D0 to D7.
+
 import { freemem } from 'node:os';
 import * as hc from 'halfcore';
+import { drawnScenes, EfficientDet, type EfficientDetDesign, type StepOptions, Trainer } from 'halfcore/vision';
 import { runProgram } from '../examples/common/errors.js';
 import { flag, parseFlags } from '../examples/common/flags.js';
-import { drawnScenes } from '../examples/common/scenes.js';
-import { type StepOptions, Trainer } from '../examples/common/trainer.js';
-import { compoundScaling, EfficientDet } from '../examples/efficientdet/model.js';
 
 const GIB = 2 ** 30;
 const COCO_CLASSES = 90;
@@ -23,12 +22,14 @@ const MODES: Record<string, Mode> = {
   'float16, checkpointed': CHECKPOINTED,
 };
 
+const designOf = (phi: number) => Object.values(EfficientDet.designs)[phi] as EfficientDetDesign;
+
 const scenes = (size: number, length: number) =>
   Promise.all(Array.from({ length }, (_, index) => drawnScenes(size).load(index)));
 
 /** The peak in GiB, with the weights, their gradients and AdamW's state. */
 async function measure(phi: number, batch: number, mode: Mode): Promise<number> {
-  const design = compoundScaling(phi);
+  const design = designOf(phi);
   const [small, samples] = [await scenes(SMALLEST_SIZE, 1), await scenes(design.size, batch)];
   hc.emptyCache();
   hc.manualSeed(1);
@@ -67,7 +68,7 @@ async function tabulate(largest: number, limit: number): Promise<void> {
     for (const [column, mode] of Object.values(MODES).entries()) {
       if (cells[column] !== TOO_LARGE) cells[column] = await cell(phi, mode);
     }
-    row([`D${phi}`, compoundScaling(phi).size, ...cells]);
+    row([`D${phi}`, designOf(phi).size, ...cells]);
   }
 }
 

@@ -1,5 +1,5 @@
 import * as hc from 'halfcore';
-import { type Depth, ResNet } from '../examples/resnet/model.js';
+import { ResNet, type ResNetDepth } from 'halfcore/vision';
 import { detectorWorkloads } from './detectors.js';
 import {
   checkFallingLoss,
@@ -37,7 +37,7 @@ export function classifierStep(model: ResNet, dtype: hc.FloatType) {
 
 /** A `classifierStep` on one batch that is already on the device. */
 export function trainingStep(
-  depth: Depth,
+  depth: ResNetDepth,
   batch: number,
   side: number,
   dtype: hc.FloatType,

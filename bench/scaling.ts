@@ -1,12 +1,13 @@
 // How much faster several ranks train than one. All the arrangements take turns in one job.
+
 import { spawnSync } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
 import * as hc from 'halfcore';
+import { ResNet } from 'halfcore/vision';
 import { describeDevice, threadCount } from '#diagnostics';
 import { median } from '#timing';
 import { InputError, runProgram } from '../examples/common/errors.js';
 import { flag, parseFlags } from '../examples/common/flags.js';
-import { ResNet } from '../examples/resnet/model.js';
 import { trainingStep } from './models.js';
 import { LOCAL_MPI } from './scaling-mpi.js';
 import { FLOAT_TYPES } from './workload.js';

@@ -1,14 +1,14 @@
 // `npm run bench -- steps`: what the GPU's headline steps cost, eager and compiled, in figures that need no card's clock.
 import * as hc from 'halfcore';
-import { collectGarbage, describeDevice } from '#diagnostics';
+import { collectGarbage } from '#diagnostics';
 import { median } from '#timing';
 import { InputError, runProgram } from '../examples/common/errors.js';
 import { flag, parseFlags } from '../examples/common/flags.js';
 import { type Costs, HEADLINE_STEPS, type HeadlineStep } from './headline-steps.js';
+import { requireFastGpu, SIMULATED_H100 } from './launch-only.js';
 import { table } from './markdown.js';
 import { untilReplayed } from './workload.js';
 
-const SIMULATED_H100 = 'HALFCORE_SIM=sm_90 HALFCORE_SIM_SMS=132 HALFCORE_SIM_LAUNCH_ONLY=1';
 const SUMMARY = `Counts the launches and bytes of the GPU's headline steps, and times the host's share, eager and compiled.
 Without a GPU: ${SIMULATED_H100} npm run bench -- steps`;
 const SIMULATOR_NOTE = `Host times have the simulator in the driver's place. It runs no kernel and copies nothing to the device, and takes a
@@ -87,21 +87,9 @@ function cellsOf(costs: Costs, targets: Partial<Costs>): string[] {
   });
 }
 
-/** A simulator that runs no kernel reads back zeros, which a loss scaler takes for an overflow. */
-function ignoreOverflowWarnings(): void {
-  process.removeAllListeners('warning').on('warning', ({ message }) => {
-    if (!message.startsWith('GradScaler')) console.warn(message);
-  });
-}
-
 await runProgram(() => {
   const { rows, only, kernels } = parseFlags(SUMMARY, FLAGS);
-  const device = hc.defaultDevice();
-  const { name, simulated } = describeDevice(device);
-  if (device === 'cpu' || (simulated && process.env.HALFCORE_SIM_LAUNCH_ONLY !== '1')) {
-    throw new InputError(`These steps need a GPU, or a simulator that runs no kernel: ${SIMULATED_H100}`);
-  }
-  if (simulated) ignoreOverflowWarnings();
+  const { name, simulated } = requireFastGpu();
   const steps = HEADLINE_STEPS.filter((step) => rows.test(step.name));
   if (steps.length === 0) throw new InputError(`No step's name matches ${rows}.`);
 

@@ -24,6 +24,7 @@ const SECTIONS = /** @type {const} */ ([
   ['Profiling and tuning', /^perf\//],
   ['Testing', /^core\/assert-close/],
   ['Devices, memory and errors', /^(core|native)\//],
+  ['vision', /^vision\//],
 ]);
 
 /** @type {(title: string, text: string) => string} */
@@ -53,7 +54,8 @@ export function apiReference() {
     '# API reference',
     '`npm run docs` makes this page from the doc comments in `src/`.',
     "Everything is under `import * as hc from 'halfcore'`. An op that takes a tensor first is also a method: `hc.add(a, b)` is\n" +
-      "`a.add(b)`. Where nothing is said, behaviour and defaults are PyTorch's. An unknown option is an error.",
+      "`a.add(b)`. Where nothing is said, behaviour and defaults are PyTorch's. An unknown option is an error. Names that\n" +
+      'start with `vision.` are imported from `halfcore/vision`.',
     filled.map(([heading]) => `- [${heading}](#${anchorOf(heading)})`).join('\n'),
     ...filled.flatMap(([heading, entries]) => [`## ${heading}`, ...entries]),
   ];

@@ -94,7 +94,11 @@ function exportsOf(module, prefix) {
 /** Each export by its dotted name, and the unexported types that they mention. */
 export function publicDeclarations() {
   const methods = /** @type {Declaration} */ (moduleAt('ops/methods.d.ts').declared.get('Tensor'));
-  const exported = new Map([...exportsOf(moduleAt('index.d.ts'), ''), ['Tensor (methods)', methods]]);
+  const exported = new Map([
+    ...exportsOf(moduleAt('index.d.ts'), ''),
+    ['Tensor (methods)', methods],
+    ...exportsOf(moduleAt('vision/index.d.ts'), 'vision.'),
+  ]);
   const known = new Set(exported.values());
   for (const { file, text } of known) {
     for (const [name] of withoutComments(text).matchAll(/\b[A-Z]\w+|(?<=typeof )\w+/g)) {

@@ -70,8 +70,8 @@ async function clangTidy() {
   return clean;
 }
 
-// The programs import the library's declarations, so it comes first.
-const PROJECTS = ['tsconfig.json', 'tsconfig.programs.json', 'tsconfig.scripts.json'];
+// Vision and the programs import the library's declarations, so it comes first.
+const PROJECTS = ['tsconfig.json', 'tsconfig.vision.json', 'tsconfig.programs.json', 'tsconfig.scripts.json'];
 
 /** @type {Record<string, () => boolean | Promise<boolean>>} */
 const CHECKS = {

@@ -14,6 +14,9 @@ const PACKAGES = [
   'packaging',
   'scikit-image',
   'pycocotools',
+  'transformers==5.27.1',
+  'timm',
+  'scipy',
 ];
 
 /**

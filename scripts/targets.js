@@ -23,10 +23,11 @@ export function installPackages() {
   run('npm', ['ci', '--ignore-scripts', '--include=dev'], toStderr);
 }
 
-/** The bundler empties dist/ and writes the code, and then tsc checks the types and writes the declarations. */
+/** The bundler empties dist/ and writes the code, and then tsc checks the types and writes the declarations. Vision builds on those. */
 export function buildDist() {
   run(process.execPath, [join(root, 'scripts/bundle.js')], toStderr);
   run(packageProgram('tsc'), ['-p', 'tsconfig.json'], toStderr);
+  run(packageProgram('tsc'), ['-p', 'tsconfig.vision.json'], toStderr);
 }
 
 /** The examples and benchmarks, into compiled/. */

@@ -1,10 +1,11 @@
 // Compares halfcore with PyTorch. Arguments go to vitest, as in: npm run test:pytorch -- resnet
 import { packageProgram, run } from './commands.js';
 import { pythonEnvironment } from './python-environment.js';
-import { buildAddon, buildCuda, buildDist, hasGpuDriver, installPackages } from './targets.js';
+import { buildAddon, buildCuda, buildDist, buildPrograms, hasGpuDriver, installPackages } from './targets.js';
 
 installPackages();
 buildDist();
+buildPrograms();
 buildAddon();
 if (process.env.HALFCORE_SIM || (hasGpuDriver() && process.env.HALFCORE_DEVICE !== 'cpu')) buildCuda();
 pythonEnvironment();

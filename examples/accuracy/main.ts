@@ -1,15 +1,14 @@
 // The long runs: does each small model learn as well in float16 as in float32?
 import * as hc from 'halfcore';
-import { split } from '../common/dataset.js';
+import { drawnScenes, evaluate, holdOut, type PredictOptions, train } from 'halfcore/vision';
 import { runProgram } from '../common/errors.js';
 import type { Example } from '../common/example.js';
 import { flag, parseFlags } from '../common/flags.js';
-import { drawnScenes, HELD_OUT_SCENES } from '../common/scenes.js';
-import { type EvaluateOptions, evaluate, train } from '../common/trainer.js';
-import { efficientdet } from '../efficientdet/model.js';
-import { retinanet } from '../retinanet/model.js';
-import { unet } from '../unet/model.js';
-import { yolov2 } from '../yolov2/model.js';
+import { HELD_OUT_SCENES } from '../common/training-flags.js';
+import { efficientdet } from '../efficientdet/configurations.js';
+import { retinanet } from '../retinanet/configurations.js';
+import { unet } from '../unet/configurations.js';
+import { yolov2 } from '../yolov2/configurations.js';
 
 const EXAMPLES: Record<string, Example<unknown>> = { retinanet, unet, yolov2, efficientdet };
 
@@ -27,13 +26,13 @@ interface Scores {
 
 async function scoresFor({ name, task, configurations }: Example<unknown>, seed: number): Promise<Scores> {
   const { build, size, steps, batch, lr } = configurations.small;
-  const { training, heldOut } = split(drawnScenes(size), HELD_OUT_SCENES);
+  const { training, heldOut } = holdOut(drawnScenes(size), HELD_OUT_SCENES);
   const trained = async (dtype: hc.FloatType) => {
     hc.manualSeed(seed);
     const model = build(training.classes.length);
-    await train(model, training, { dtype, steps, batch, lr, seed, label: `${name}, seed ${seed}, ${dtype}` });
-    const score = async (options: Omit<EvaluateOptions, 'batch'>) =>
-      100 * (Object.values(await evaluate(model, heldOut, task.metric(), { ...options, batch }))[0] as number);
+    await train(model, training, { size, dtype, steps, batch, lr, seed, label: `${name}, seed ${seed}, ${dtype}` });
+    const score = async (options: PredictOptions) =>
+      100 * (Object.values(await evaluate(model, heldOut, task.metric(), { ...options, size, batch }))[0] as number);
     return { model, score };
   };
   const [half, single] = [await trained('float16'), await trained('float32')];

@@ -1,9 +1,7 @@
 import { HalfcoreError } from 'halfcore';
+import { InputError } from 'halfcore/vision';
 
-/** A fault in the flags or files that a program was given. */
-export class InputError extends Error {
-  override name = 'InputError';
-}
+export { InputError };
 
 export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
 

@@ -43,6 +43,10 @@ export const flag = {
     return { help, placeholder: 'PATH', expected: 'a path', fallback, parse } as Optional<string, Fallback>;
   },
 
+  name: (help: string): Flag<string | undefined> => {
+    return { help, placeholder: 'NAME', expected: 'a name', fallback: undefined, parse: (text) => text || undefined };
+  },
+
   pattern: (help: string, fallback: RegExp): Flag<RegExp> => {
     return { help, placeholder: 'REGEX', expected: 'a regular expression', fallback, parse: parsePattern };
   },
@@ -65,11 +69,12 @@ function usage(summary: string, flags: Map<string, [string, Flag<unknown>]>): st
   return [summary, '', ...lines].join('\n');
 }
 
-/** Reads the command line, where `headOnly` is spelt `--head-only`. `--help` prints the flags and exits. */
+/** Reads the command line, where `headOnly` is spelt `--head-only`. `--help` prints the flags and exits. Other words go to `operands`. */
 export function parseFlags<Flags extends Record<string, Flag<unknown>>>(
   summary: string,
   flags: Flags,
   args = process.argv.slice(2),
+  operands?: string[],
 ): FlagValues<Flags> {
   const byOption = new Map(Object.entries(flags).map((entry) => [spelling(entry[0]), entry]));
   if (args.includes('--help') || args.includes('-h')) {
@@ -81,7 +86,7 @@ export function parseFlags<Flags extends Record<string, Flag<unknown>>>(
   ) as Record<string, { type: 'string' | 'boolean' }>;
   const values = Object.fromEntries(Object.entries(flags).map(([name, { fallback }]) => [name, fallback]));
   for (const token of parseArgs({ args, options, strict: false, tokens: true }).tokens) {
-    if (token.kind === 'option-terminator') continue;
+    if (token.kind === 'option-terminator' || (token.kind === 'positional' && operands?.push(token.value))) continue;
     const entry = token.kind === 'option' ? byOption.get(token.name) : undefined;
     if (token.kind !== 'option' || entry === undefined) {
       throw new InputError(`Unknown argument '${args[token.index]}'. --help lists the flags.`);

@@ -1,13 +1,14 @@
 import * as hc from 'halfcore';
-import { AnchorDetector, type AnchorOutput, anchorShapes, RARE_CLASS_BIAS, shapeOf } from '../common/anchors.js';
+import { AnchorDetector, type AnchorOutput, anchorShapes, type Detection } from 'halfcore/vision';
 import { detection, type Example } from '../common/example.js';
-import type { Detection } from '../common/metrics.js';
-import { convNorm, resizedLike } from '../common/network.js';
 
 const SHAPES = anchorShapes([17, 28, 46], [1]);
 
 const layer = (inputs: number, outputs: number, stride = 1) =>
-  convNorm(inputs, outputs, 3, { stride, norm: { activation: 'relu' } });
+  new hc.nn.Sequential(
+    new hc.nn.Conv2d(inputs, outputs, 3, { stride, padding: 'same', bias: false }),
+    new hc.nn.BatchNorm2d(outputs, { activation: 'relu' }),
+  );
 
 /** Convolutions and batch norms make one feature vector for each 8×8 cell, and two matmuls read its anchors from it. */
 class Detector extends AnchorDetector {
@@ -29,16 +30,18 @@ class Detector extends AnchorDetector {
       suppression: { iouThreshold: 0.45, scoreThreshold: 0.05, maxOutput: 100 },
     });
     this.classHead = new hc.nn.Linear(64, SHAPES.length * classes);
-    hc.nn.init.constant(this.classHead.bias as hc.Tensor, RARE_CLASS_BIAS);
+    // Each class starts at a probability of 0.01, so that the background does not swamp the first steps.
+    hc.nn.init.constant(this.classHead.bias as hc.Tensor, -Math.log(99));
   }
 
   forward(images: hc.Tensor): AnchorOutput {
     const fine = this.chain(this.fine, images);
-    const features = this.merge.forward(fine.add(resizedLike(this.chain(this.coarse, fine), fine)));
+    const [rows, columns] = [fine.size(2), fine.size(3)];
+    const features = this.merge.forward(fine.add(this.chain(this.coarse, fine).interpolate({ size: [rows, columns] })));
     const cells = features.permute([0, 2, 3, 1]);
     const logits = this.classHead.forward(cells).reshape([images.size(0), -1, this.classes]);
     const deltas = this.boxHead.forward(cells).reshape([images.size(0), -1, 4]);
-    return { image: shapeOf(images), levels: [{ grid: shapeOf(features), logits, deltas }] };
+    return { image: [images.size(3), images.size(2)], levels: [{ grid: [columns, rows], logits, deltas }] };
   }
 
   trunk(): hc.nn.Module[] {

@@ -1,5 +1,5 @@
 import { runProgram } from '../common/errors.js';
 import { runExample } from '../common/program.js';
-import { efficientdet } from './model.js';
+import { efficientdet } from './configurations.js';
 
 await runProgram(() => runExample(efficientdet));

@@ -1,5 +1,5 @@
 import * as hc from 'halfcore';
-import { Progress } from '../common/progress.js';
+import { Progress } from 'halfcore/vision';
 import { CLASSES, SIDE, type Split } from './idx.js';
 
 const [PIXEL_MEAN, PIXEL_DEVIATION] = [73, 90];

@@ -1,12 +1,11 @@
 import { parseArgs } from 'node:util';
 import * as hc from 'halfcore';
+import { loadResNet, normalised, type ResNet } from 'halfcore/vision';
 import { InputError, messageOf, runProgram } from '../common/errors.js';
-import { normalise, readPixels } from './images.js';
+import { readPixels } from './images.js';
 import { imageNetLabels, readLabels } from './labels.js';
-import type { ResNet } from './model.js';
-import { loadResNet, weightsFile } from './pretrained.js';
 
-const USAGE = `Classifies photos with a pretrained ResNet-18 or ResNet-50.
+const USAGE = `Classifies photos with a pretrained ResNet.
 
 Usage: npm run resnet -- [options] <image>...
   --model <name or path>  a model on the Hugging Face hub, or a safetensors file (default timm/resnet18.a1_in1k)
@@ -46,7 +45,7 @@ async function labelsFor(model: ResNet, path: string | undefined): Promise<strin
 /** The five likeliest classes, as lines to print. */
 function classify(model: ResNet, pixels: hc.Tensor<'uint8'>, dtype: hc.FloatType, labels: string[]): string[] {
   return hc.scope(() => {
-    const logits = hc.noGrad(() => model.forward(normalise(pixels.unsqueeze(0)).to(dtype)));
+    const logits = hc.noGrad(() => model.forward(normalised(pixels.unsqueeze(0), dtype)));
     if (!logits.isFinite().all().item()) {
       throw new InputError(
         `The logits are not finite in ${dtype}. If they are with --dtype float32, amp.audit says why.`,
@@ -65,7 +64,7 @@ await runProgram(async () => {
   const dtype = DTYPES.find((name) => name === options.dtype);
   if (!dtype) throw new InputError(`--dtype takes one of ${DTYPES.join(', ')}, but got '${options.dtype}'.`);
 
-  const model = await loadResNet(await weightsFile(options.model));
+  const model = await loadResNet(options.model);
   if (options.fold) model.fold();
   model.to(dtype);
   const labels = await labelsFor(model, options.labels);

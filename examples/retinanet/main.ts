@@ -1,5 +1,5 @@
 import { runProgram } from '../common/errors.js';
 import { runExample } from '../common/program.js';
-import { retinanet } from './model.js';
+import { retinanet } from './configurations.js';
 
 await runProgram(() => runExample(retinanet));

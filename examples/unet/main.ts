@@ -1,5 +1,5 @@
 import { runProgram } from '../common/errors.js';
 import { runExample } from '../common/program.js';
-import { unet } from './model.js';
+import { unet } from './configurations.js';
 
 await runProgram(() => runExample(unet));

@@ -12,6 +12,7 @@ export const FOLDERS_LEFT_OUT = [
   'install',
   'docs',
   'kit',
+  'vision',
 ];
 
 export const NCCL_CHECK = 'out/halfcore_nccl_check';

@@ -21,7 +21,7 @@ const VALUE_IMPORT = /^(?:import|export) (?!type )(?:[^;']* from )?'(\.[^']*)'/g
 const resolved = ({ file, target }) => join(dirname(file), target).replace(/\.js$/, '.ts');
 
 test('src imports only downwards', () => {
-  const order = 'cli index perf compile io dist amp optim nn ops autograd core launch context native'.split(' ');
+  const order = 'vision cli index perf compile io dist amp optim nn ops autograd core launch context native'.split(' ');
   const level = (path: string) => order.indexOf(topFolder(path).replace(/\.ts$/, ''));
   // The context names the types of its fields, wherever they are declared.
   const imports = [
@@ -67,4 +67,12 @@ test('the examples reach the library only by its name', () => {
   const imports = importsUnder('examples', /(?:from |import\()'([^']*)'/g);
   const leaves = ({ file, target }) => target.startsWith('.') && join(dirname(file), target).startsWith('..');
   expect(imports.filter((each) => leaves(each) || each.target.startsWith('#'))).toEqual([]);
+});
+
+test('vision reaches the library only by its name, and loads its optional packages in one file', () => {
+  const imports = importsUnder('src/vision', /(?:^(?:import|export) (?!type )[^;']*from |import\()'([^']*)'/gm);
+  const isOwn = ({ file, target }) => target.startsWith('.') && !join(dirname(file), target).startsWith('..');
+  const outside = imports.filter((each) => !isOwn(each) && !/^(halfcore$|node:)/.test(each.target));
+  expect([...new Set(outside.map(({ file }) => file))]).toEqual(['peers.ts']);
+  expect(importsUnder('src/vision', SOURCE_IMPORT).filter((each) => !isOwn(each))).toEqual([]);
 });

@@ -1,10 +1,10 @@
 import * as hc from 'halfcore';
+import { loadResNet, ResNet } from 'halfcore/vision';
 import sharp from 'sharp';
 import { describe, expect, test } from 'vitest';
+import { weightsFile } from '../../dist/vision/weights/load.js';
 import { readPixels } from '../../examples/resnet/images.ts';
 import { readLabels } from '../../examples/resnet/labels.ts';
-import { ResNet } from '../../examples/resnet/model.ts';
-import { loadResNet, weightsFile } from '../../examples/resnet/pretrained.ts';
 import { simulated } from '../support/device.ts';
 import { useFolder } from '../support/files.ts';
 import { relativeError } from '../support/norms.ts';
@@ -68,7 +68,7 @@ describe('readLabels', () => {
 
 test('weights of another network are named', async () => {
   await hc.io.save(folder.path('other'), new hc.nn.Linear(2, 2).stateDict());
-  await expect(loadResNet(folder.path('other'))).rejects.toThrow(/other is not a ResNet.*fc\.weight/);
+  await expect(loadResNet(folder.path('other'))).rejects.toThrow(/other cannot be loaded as a ResNet.*fc\.weight/);
 });
 
 test('a mistyped path is not taken for a hub name', async () => {

@@ -1,9 +1,8 @@
 import { readFileSync } from 'node:fs';
 import * as hc from 'halfcore';
+import { normalised, Predictor, pixelsOf, Trainer } from 'halfcore/vision';
 import { afterEach, expect, test, vi } from 'vitest';
-import { setCheckpointing } from '../../examples/common/network.ts';
-import { normalised, pixelsOf } from '../../examples/common/pixels.ts';
-import { Predictor, Trainer } from '../../examples/common/trainer.ts';
+import { setCheckpointing } from '../../dist/vision/models/network.js';
 import { simulated } from '../support/device.ts';
 import { useFolder } from '../support/files.ts';
 import { scenes } from './support.ts';

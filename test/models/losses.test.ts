@@ -1,9 +1,9 @@
 import * as hc from 'halfcore';
+import { AnchorDetector } from 'halfcore/vision';
 import { describe, expect, test } from 'vitest';
-import { AnchorDetector } from '../../examples/common/anchors.ts';
-import { Fusion } from '../../examples/efficientdet/bifpn.ts';
-import { jaccardLoss } from '../../examples/unet/model.ts';
-import { Region } from '../../examples/yolov2/region.ts';
+import { Fusion } from '../../dist/vision/models/bifpn.js';
+import { Region } from '../../dist/vision/models/region.js';
+import { jaccardLoss } from '../../dist/vision/models/segmenter.js';
 
 const sigmoid = (x: number) => 1 / (1 + Math.exp(-x));
 

@@ -1,9 +1,9 @@
 import { mkdirSync, readFileSync } from 'node:fs';
 import * as hc from 'halfcore';
+import { Trainer } from 'halfcore/vision';
 import sharp from 'sharp';
 import { afterEach, expect, test, vi } from 'vitest';
 import { runExample } from '../../examples/common/program.ts';
-import { Trainer } from '../../examples/common/trainer.ts';
 import { device, expectKernels, quick, simulated } from '../support/device.ts';
 import { useFolder } from '../support/files.ts';
 import { build, examples, scenes } from './support.ts';
@@ -69,6 +69,9 @@ test.each([
   [['--weights', 'absent'], 'The weights in absent cannot be loaded'],
   [['--held-out', '50000'], 'leaves none to train on'],
   [['--picture', '.'], '. is a folder'],
+  [['--size', '64x'], '--size takes a whole number'],
+  [['--split', 'train'], '--split needs --data'],
+  [['--pretrained'], "no published weights for YOLOv2's small"],
 ])('%j is refused', (args, message) =>
   expect(run('yolov2', ...args)).rejects.toMatchObject({
     name: 'InputError',
@@ -101,6 +104,8 @@ test.skipIf(simulated)('a run that is cut short resumes to the same bits, and is
   expect(steps).toHaveBeenCalledTimes(4 + 4);
   const [whole, cut] = ['whole', 'cut'].map((name) => readFileSync(folder.path(`${name}/weights.safetensors`)));
   expect(cut.equals(whole)).toBe(true);
+  const [wholeChart, cutChart] = ['whole', 'cut'].map((name) => readFileSync(folder.path(`${name}/chart.svg`), 'utf8'));
+  expect(cutChart.match(/<polyline[^>]*>/g)).toEqual(wholeChart.match(/<polyline[^>]*>/g));
 });
 
 test.skipIf(simulated).each([

@@ -1,7 +1,7 @@
 import * as hc from 'halfcore';
+import { predict, Trainer } from 'halfcore/vision';
 import { afterEach, expect, test } from 'vitest';
-import { predict, Trainer } from '../../examples/common/trainer.ts';
-import { Fusion } from '../../examples/efficientdet/bifpn.ts';
+import { Fusion } from '../../dist/vision/models/bifpn.js';
 import { simulated } from '../support/device.ts';
 import { build, onCpu, scenes } from './support.ts';
 
@@ -30,6 +30,8 @@ test.skipIf(simulated).each([
   { model: 'retinanet', config: 'resnet50', size: 64 },
   { model: 'unet', config: 'full', size: 32 },
   { model: 'unet', config: 'full-upsampling', size: 32 },
+  { model: 'unet', config: 'resnet18', size: 64 },
+  { model: 'detr', config: 'resnet50', size: 64 },
   { model: 'yolov2', config: 'darknet19', size: 64 },
   { model: 'efficientdet', config: 'd0', size: 256 },
 ])('$model $config takes a float16 step that reaches every parameter', async ({ model, config, size }) => {

@@ -1,12 +1,13 @@
 import * as hc from 'halfcore';
-import { drawnScenes } from '../../examples/common/scenes.ts';
+import { drawnScenes } from 'halfcore/vision';
 import { detector } from '../../examples/detector/model.ts';
-import { efficientdet } from '../../examples/efficientdet/model.ts';
-import { retinanet } from '../../examples/retinanet/model.ts';
-import { unet } from '../../examples/unet/model.ts';
-import { yolov2 } from '../../examples/yolov2/model.ts';
+import { detr } from '../../examples/detr/configurations.ts';
+import { efficientdet } from '../../examples/efficientdet/configurations.ts';
+import { retinanet } from '../../examples/retinanet/configurations.ts';
+import { unet } from '../../examples/unet/configurations.ts';
+import { yolov2 } from '../../examples/yolov2/configurations.ts';
 
-export const examples = { detector, retinanet, unet, yolov2, efficientdet };
+export const examples = { detector, retinanet, unet, yolov2, efficientdet, detr };
 
 export const scenes = (size: number, length: number) =>
   Promise.all(Array.from({ length }, (_, index) => drawnScenes(size).load(index)));

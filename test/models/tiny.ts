@@ -1,22 +1,19 @@
 // The five models with each kind of layer that they have, at a size that the simulator can train for many steps.
+import { EfficientDet, RetinaNet, UNet, YoloV2 } from 'halfcore/vision';
 import { detector } from '../../examples/detector/model.ts';
-import { compoundScaling, EfficientDet } from '../../examples/efficientdet/model.ts';
-import { RESNET50_FPN, RetinaNet } from '../../examples/retinanet/model.ts';
-import { UNet } from '../../examples/unet/model.ts';
-import { YoloV2 } from '../../examples/yolov2/model.ts';
 
 const CLASSES = 4;
 const PYRAMID = { width: 8, levels: 3, headDepth: 1 } as const;
 
 const RETINANET = {
-  ...RESNET50_FPN,
+  ...RetinaNet.designs.resnet50,
   ...PYRAMID,
   resnet: { blocks: [1, 1, 1, 1], width: 4, expansion: 1 },
   anchorSize: 6,
 } as const;
 
 const EFFICIENTDET = {
-  ...compoundScaling(0),
+  ...EfficientDet.designs.d0,
   ...PYRAMID,
   backbone: { width: 0.025, depth: 0.25 },
   pyramidDepth: 1,

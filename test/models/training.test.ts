@@ -1,8 +1,8 @@
 import * as hc from 'halfcore';
+import { predict, Trainer } from 'halfcore/vision';
 import { describe, expect, test } from 'vitest';
-import { setCheckpointing } from '../../examples/common/network.ts';
-import { imagesOf } from '../../examples/common/pixels.ts';
-import { predict, Trainer } from '../../examples/common/trainer.ts';
+import { imagesOf } from '../../dist/vision/loading/pixels.js';
+import { setCheckpointing } from '../../dist/vision/models/network.js';
 import { simulated } from '../support/device.ts';
 import { expectSameBits } from '../support/expect.ts';
 import { build, onCpu, scenes } from './support.ts';

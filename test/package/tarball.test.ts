@@ -1,9 +1,12 @@
-import { existsSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { beforeAll, expect, test } from 'vitest';
-import { root } from '../../scripts/commands.js';
+import * as hc from 'halfcore';
+import { ResNet } from 'halfcore/vision';
+import { beforeAll, describe, expect, test } from 'vitest';
+import { packageProgram, root } from '../../scripts/commands.js';
 import { BINARIES, Consumer } from '../support/consumer.ts';
 import { useFolder } from '../support/files.ts';
+import { writeVoc } from '../vision/scenes.ts';
 
 const folder = useFolder();
 let project: Consumer;
@@ -33,6 +36,31 @@ test('it works with no compiler, no download and no install script', () => {
 test('its install script finds the binary, and builds no addon', () => {
   project.run('npm', ['rebuild', 'halfcore']);
   expect(existsSync(join(project.installed, 'build'))).toBe(false);
+});
+
+describe("the docs' program that fine-tunes a detector", () => {
+  const [, program] = readFileSync(join(root, 'docs/vision.md'), 'utf8').match(/```ts program\n(.*?)```/s);
+  const hub = () => ({ HF_HUB_CACHE: folder.path('hub'), HF_HUB_OFFLINE: '1' });
+
+  test('has at most 25 lines of strict TypeScript, and names the optional package that it lacks', async () => {
+    expect(program.trimEnd().split('\n').length).toBeLessThanOrEqual(25);
+    project.write('tune.ts', program.replace('[384, 288]', '[96, 64]').replace('steps: 700', 'steps: 5'));
+    const compilerOptions = { module: 'nodenext', target: 'es2022', strict: true, types: [] };
+    project.write('tsconfig.json', JSON.stringify({ compilerOptions, files: ['tune.ts'] }));
+    project.run(packageProgram('tsc'), []);
+    await writeVoc(folder, 'project/BCCD', { trainval: 8, test: 4 });
+    expect(project.attempt(process.execPath, ['tune.js'], hub()).stderr).toContain('run `npm install fast-xml-parser`');
+  });
+
+  test('runs with the optional packages', async () => {
+    for (const name of ['sharp', '@huggingface', 'fast-xml-parser'])
+      symlinkSync(join(root, 'node_modules', name), join(project.folder, 'node_modules', name));
+    const cache = 'hub/models--timm--resnet18.a1_in1k';
+    folder.write(`${cache}/refs/main`, 'abc');
+    await hc.io.save(folder.write(`${cache}/snapshots/abc/model.safetensors`, ''), new ResNet(18).stateDict());
+    expect(project.run(process.execPath, ['tune.js'], hub())).toMatch(/^mAP@0.5 0\.\d+/);
+    expect(existsSync(join(project.folder, 'detector.safetensors'))).toBe(true);
+  });
 });
 
 test('info says why there is no CUDA, if the module is damaged or not there', () => {

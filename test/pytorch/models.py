@@ -63,13 +63,14 @@ def retinanet(seed, weights, classes, images, objects, watched):
     return result
 
 
-def average_precision(annotations, detections):
+def average_precision(annotations, results):
     with contextlib.redirect_stdout(io.StringIO()):
         truth = COCO()
         truth.dataset = annotations
         truth.createIndex()
-        evaluation = COCOeval(truth, truth.loadRes(detections), "bbox")
+        evaluation = COCOeval(truth, truth.loadRes(results), "bbox")
         evaluation.evaluate()
         evaluation.accumulate()
         evaluation.summarize()
-    return {"mAP@0.5": evaluation.stats[1], "mAP@0.5:0.95": evaluation.stats[0]}
+    by_class = evaluation.eval["precision"][:, :, :, 0, -1].mean(axis=(0, 1))
+    return {"figures": list(evaluation.stats), "byClass": list(by_class)}

@@ -1,9 +1,8 @@
 import * as hc from 'halfcore';
+import { CocoMetric, RetinaNet } from 'halfcore/vision';
 import { beforeAll, describe, expect, test } from 'vitest';
-import { areaOf } from '../../examples/common/dataset.ts';
-import { MeanAveragePrecision } from '../../examples/common/metrics.ts';
-import { Random } from '../../examples/common/random.ts';
-import { RESNET50_FPN, RetinaNet } from '../../examples/retinanet/model.ts';
+import { areaOf } from '../../dist/vision/data/dataset.js';
+import { Random } from '../../dist/vision/random.js';
 import { Nd } from '../reference/array.ts';
 import { expectArray } from '../support/expect.ts';
 import { useFolder } from '../support/files.ts';
@@ -41,7 +40,7 @@ describe("RetinaNet, with the weights of torchvision's retinanet_resnet50_fpn", 
   let theirs: ReturnType<typeof python>;
 
   const loaded = (beta: number) => {
-    const model = new RetinaNet({ ...RESNET50_FPN, beta }, CLASSES);
+    const model = new RetinaNet({ ...RetinaNet.designs.resnet50, beta }, CLASSES);
     expect(model.loadStateDict(weights).unexpected).toEqual([]);
     return model;
   };
@@ -105,12 +104,12 @@ describe("RetinaNet, with the weights of torchvision's retinanet_resnet50_fpn", 
   });
 });
 
-test(`mAP agrees with pycocotools, with crowds, tied scores, empty images and absent classes, seed ${seed}`, () => {
+test(`COCO's figures are pycocotools' on the results file, with crowds, ties, empty images and absent classes, seed ${seed}`, async () => {
   const random = new Random(Number(seed));
   const some = (count: number, make) => Array.from({ length: count }, make);
   const anyBox = () => {
     const [left, top] = [random.below(60), random.below(60)];
-    return [left, top, left + 8 + random.below(40), top + 8 + random.below(40)];
+    return [left, top, left + 8 + random.below(12) ** 2, top + 8 + random.below(12) ** 2];
   };
   const score = () => random.below(50) / 50;
   const images = some(60, (_, index) => {
@@ -131,30 +130,27 @@ test(`mAP agrees with pycocotools, with crowds, tied scores, empty images and ab
     return { objects, detections: [...near, ...stray].filter(({ label }) => label !== 3) };
   });
 
-  const metric = new MeanAveragePrecision();
-  for (const image of images) metric.add(image, image.detections);
-  const inCocoForm = (list: 'objects' | 'detections') =>
-    images
-      .flatMap((image, index) => image[list].map((each) => ({ ...each, image_id: index + 1 })))
-      .map(({ box, label, crowd, score, image_id }, index) => {
-        const bbox = [box[0], box[1], box[2] - box[0], box[3] - box[1]];
-        return {
-          id: index + 1,
-          image_id,
-          category_id: 10 * label + 1,
-          bbox,
-          area: areaOf(box),
-          iscrowd: crowd ? 1 : 0,
-          score,
-        };
-      });
+  const metric = new CocoMetric();
+  for (const [index, image] of images.entries()) metric.add({ ...image, id: index + 1 }, image.detections);
+  const categoryIds = some(5, (_, label) => 10 * label + 1);
+  await metric.writeResults(folder.path('results.json'), { categoryIds });
+  const annotations = images
+    .flatMap(({ objects }, index) => objects.map((each) => ({ ...each, image_id: index + 1 })))
+    .map(({ box, label, crowd, image_id }, index) => {
+      const bbox = [box[0], box[1], box[2] - box[0], box[3] - box[1]];
+      return { id: index + 1, image_id, category_id: categoryIds[label], bbox, area: areaOf(box), iscrowd: +crowd };
+    });
   const truth = {
     info: {},
     images: images.map((_, index) => ({ id: index + 1 })),
-    categories: some(5, (_, label) => ({ id: 10 * label + 1 })),
-    annotations: inCocoForm('objects'),
+    categories: categoryIds.map((id) => ({ id })),
+    annotations,
   };
-  const theirs = python('models', 'average_precision', truth, inCocoForm('detections'));
-  expect(theirs['mAP@0.5:0.95']).toBeGreaterThan(0.01);
-  for (const [name, value] of Object.entries(metric.scores())) expect(value, name).toBeCloseTo(theirs[name], 10);
+  const theirs = python('models', 'average_precision', truth, folder.path('results.json'));
+  const near = (values: number[]) => values.map((value) => (value < 0 ? Number.NaN : expect.closeTo(value, 10)));
+  // pycocotools has the first two the other way round.
+  const [loose, strict, ...rest] = Object.values(metric.scores());
+  expect(strict).toBeGreaterThan(0.01);
+  expect([strict, loose, ...rest]).toEqual(near(theirs.figures));
+  expect(Array.from(metric.byClass().values(), (own) => own['mAP@0.5:0.95'])).toEqual(near(theirs.byClass));
 });

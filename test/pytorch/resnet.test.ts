@@ -1,9 +1,10 @@
 import { join } from 'node:path';
 import * as hc from 'halfcore';
+import { loadResNet, normalised } from 'halfcore/vision';
 import { beforeAll, describe, expect, test } from 'vitest';
-import { normalise, readPixels } from '../../examples/resnet/images.ts';
+import { weightsFile } from '../../dist/vision/weights/load.js';
+import { readPixels } from '../../examples/resnet/images.ts';
 import { imageNetLabels } from '../../examples/resnet/labels.ts';
-import { loadResNet, weightsFile } from '../../examples/resnet/pretrained.ts';
 import { relativeError } from '../support/norms.ts';
 import { toNd, values } from '../support/tensors.ts';
 import { encode, python } from './python.ts';
@@ -13,7 +14,7 @@ const LIMITS = { float32: 1e-4, float16: 1e-2 };
 
 const photoFolder = python('resnet', 'photo_folder');
 const pixels = await Promise.all(Object.keys(PHOTOS).map((name) => readPixels(join(photoFolder, name))));
-const images = normalise(hc.stack(pixels, 0));
+const images = normalised(hc.stack(pixels, 0), 'float32');
 
 describe.each([18, 50])('timm/resnet%i.a1_in1k', (depth) => {
   const shared = { file: '', expected: [] };

@@ -1,6 +1,6 @@
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { afterAll, beforeAll } from 'vitest';
 
 /** A temporary folder that lasts for the tests of one file. */
@@ -12,6 +12,7 @@ export function useFolder() {
   afterAll(() => rmSync(root, { recursive: true }));
   const path = (name: string) => join(root, name);
   const write = (name: string, content: Uint8Array | string) => {
+    mkdirSync(dirname(path(name)), { recursive: true });
     writeFileSync(path(name), content);
     return path(name);
   };

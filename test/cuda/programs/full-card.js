@@ -1,11 +1,10 @@
 // Takes float16 training steps of the model that the first argument names, as sections. With `unscoped` as the second,
 // only the garbage collector frees their tensors.
+
 import * as hc from 'halfcore';
-import { drawnScenes } from '../../../compiled/examples/common/scenes.js';
-import { Trainer } from '../../../compiled/examples/common/trainer.js';
-import { efficientdet } from '../../../compiled/examples/efficientdet/model.js';
-import { ResNet } from '../../../compiled/examples/resnet/model.js';
-import { retinanet } from '../../../compiled/examples/retinanet/model.js';
+import { drawnScenes, ResNet, Trainer } from 'halfcore/vision';
+import { efficientdet } from '../../../compiled/examples/efficientdet/configurations.js';
+import { retinanet } from '../../../compiled/examples/retinanet/configurations.js';
 import { forcedCollections } from '../../../dist/native/diagnostics.js';
 import { unscopedSection } from './section.js';
 

@@ -1,8 +1,8 @@
 // Profiles a warm training step of EfficientDet-D0, as a section whose facts are the report.
+
 import * as hc from 'halfcore';
-import { drawnScenes } from '../../../compiled/examples/common/scenes.js';
-import { Trainer } from '../../../compiled/examples/common/trainer.js';
-import { efficientdet } from '../../../compiled/examples/efficientdet/model.js';
+import { drawnScenes, Trainer } from 'halfcore/vision';
+import { efficientdet } from '../../../compiled/examples/efficientdet/configurations.js';
 import { section } from './section.js';
 
 const { build, size, batch } = efficientdet.configurations.d0;

@@ -1,5 +1,5 @@
 import * as hc from 'halfcore';
-import { ResNet } from '../../../compiled/examples/resnet/model.js';
+import { ResNet } from 'halfcore/vision';
 import { section } from './section.js';
 
 const BATCH = 128;

@@ -1,8 +1,8 @@
 // The examples' trainer, which synchronises its norms, compiled and not.
+
 import * as hc from 'halfcore';
-import { drawnScenes } from '../../../compiled/examples/common/scenes.js';
-import { Trainer } from '../../../compiled/examples/common/trainer.js';
-import { yolov2 } from '../../../compiled/examples/yolov2/model.js';
+import { drawnScenes, Trainer } from 'halfcore/vision';
+import { yolov2 } from '../../../compiled/examples/yolov2/configurations.js';
 
 const STEPS = 10;
 const CROWDED_STEPS = [5, 7, 8];

@@ -1,0 +1,4 @@
+import { runProgram } from '../common/errors.js';
+import { detect } from './program.js';
+
+await runProgram(() => detect());
