@@ -21,7 +21,7 @@ await build({
   cwd: root,
   input: Object.fromEntries(ENTRIES.map((name) => [name, `src/${name}.ts`])),
   platform: 'node',
-  external: ['bindings'],
+  external: ['yauzl'],
   transform: { target: 'es2022' },
   preserveEntrySignatures: 'strict',
   output: {

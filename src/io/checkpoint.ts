@@ -7,10 +7,11 @@ import type { AnyTensor } from '../core/tensor.js';
 import { gatherJson, onFirstRank } from '../dist/exchange.js';
 import { joinedWorld } from '../dist/world.js';
 import { checkPath, type Path, type Reader, withReader, writeAtomically, writeAtomicallyNow } from './files.js';
-import { readHeader } from './header.js';
+import { readHeader, tensorsOf } from './header.js';
 import { loadAll, type Stateful } from './load-all.js';
-import { encodeFile, readTensors } from './safetensors.js';
+import { encodeFile } from './save.js';
 import { decodeTree, encodeTree } from './state-tree.js';
+import { readTensors } from './stored-tensors.js';
 
 export type { Stateful };
 
@@ -113,8 +114,8 @@ export async function loadCheckpoint<Extra = unknown>(
         fail('ARGUMENT', `${source} has no object '${name}'; it has ${Object.keys(contents.objects).join(', ')}`),
       );
     }
-    const entries = header.entries.filter((entry) => wanted.some(([name]) => entry.name.startsWith(name)));
-    const tensors = new Map(Object.entries(await readTensors(op, reader, entries, 'cpu')));
+    const stored = tensorsOf(header, reader).filter((tensor) => wanted.some(([name]) => tensor.name.startsWith(name)));
+    const tensors = await readTensors(op, stored, 'cpu');
     const findTensor = (name: string): AnyTensor =>
       tensors.get(name) ?? reader.refuse(`lacks its tensor ${describe(name)}`);
     const decode = (node: unknown): unknown => decodeTree(node, findTensor, reader.refuse);

@@ -21,7 +21,7 @@ import { describe, fail, HalfcoreError, isError } from '../core/errors.js';
 export type Path = string | URL;
 
 /** Returns it as an absolute path. */
-export function checkPath(path: unknown): string {
+export function checkPath(path: unknown, expected = 'a path or a file URL'): string {
   if (path instanceof URL && path.protocol === 'file:') {
     try {
       return fileURLToPath(path);
@@ -30,7 +30,7 @@ export function checkPath(path: unknown): string {
     }
   }
   if (typeof path === 'string' && path !== '') return resolve(path);
-  return fail('ARGUMENT', `expected a path or a file URL, got ${describe(path)}`);
+  return fail('ARGUMENT', `expected ${expected}, got ${describe(path)}`);
 }
 
 function fileError(op: string, action: string, path: string, cause: unknown): unknown {
@@ -40,23 +40,42 @@ function fileError(op: string, action: string, path: string, cause: unknown): un
 
 export interface Reader {
   readonly size: number;
-  /** @internal Left out of the declarations, which then need no Node types. */
+  /** @internal Gives a buffer with memory of its own. Left out of the declarations, which then need no Node types. */
   read(position: number, length: number): Promise<Buffer>;
   /** Throws a FORMAT error that names the op and the file. */
   refuse(reason: string): never;
 }
 
-export async function withReader<T>(op: string, path: string, use: (reader: Reader) => Promise<T>): Promise<T> {
-  const refuse = (reason: string): never => {
-    throw new HalfcoreError('FORMAT', `${op}: ${path} ${reason}`);
+const pastTheEnd = 'is truncated or damaged: it refers to bytes past its end';
+
+export function readerOfBytes(bytes: Uint8Array, refuse: Reader['refuse']): Reader {
+  const read = async (position: number, length: number): Promise<Buffer> => {
+    if (position + length > bytes.length) refuse(pastTheEnd);
+    const copy = Buffer.allocUnsafeSlow(length);
+    copy.set(bytes.subarray(position, position + length));
+    return copy;
   };
+  return { size: bytes.length, read, refuse };
+}
+
+export async function withReader<T>(
+  op: string,
+  path: string | Uint8Array,
+  use: (reader: Reader) => Promise<T>,
+): Promise<T> {
+  const refuse = (reason: string): never => {
+    throw new HalfcoreError('FORMAT', `${op}: ${typeof path === 'string' ? path : 'the buffer'} ${reason}`);
+  };
+  if (typeof path !== 'string') return use(readerOfBytes(path, refuse));
   let file: FileHandle | undefined;
   try {
     // Before opening, as opening a pipe would wait for a writer.
     if (!(await stat(path)).isFile()) refuse('is not a regular file');
     const opened = await open(path);
     file = opened;
+    const { size } = await opened.stat();
     const read = async (position: number, length: number): Promise<Buffer> => {
+      if (position + length > size) refuse(pastTheEnd);
       const bytes = Buffer.allocUnsafeSlow(length);
       for (let done = 0; done < length; ) {
         const { bytesRead } = await opened.read(bytes, done, length - done, position + done);
@@ -65,7 +84,7 @@ export async function withReader<T>(op: string, path: string, use: (reader: Read
       }
       return bytes;
     };
-    return await use({ size: (await opened.stat()).size, read, refuse });
+    return await use({ size, read, refuse });
   } catch (error) {
     throw fileError(op, 'read', path, error);
   } finally {

@@ -50,6 +50,41 @@ describe('save and load', () => {
     expect({ ...(await hc.io.metadata(path)) }).toEqual({});
   });
 
+  test.each([
+    ['I8', Int8Array.of(-128, 127), 'int32', [-128, 127]],
+    ['I16', Int16Array.of(-32768, 5), 'int32', [-32768, 5]],
+    ['U16', Uint16Array.of(65535, 1), 'int32', [65535, 1]],
+    ['U32', Uint32Array.of(2 ** 32 - 1, 1), 'int64', [2n ** 32n - 1n, 1n]],
+    ['U64', BigUint64Array.of(2n ** 63n - 1n), 'int64', [2n ** 63n - 1n]],
+    ['F8_E4M3', Uint8Array.of(0x7e, 0x81, 0x7f), 'float16', [448, -(2 ** -9), Number.NaN]],
+    ['F8_E5M2', Uint8Array.of(0x7b, 0x01, 0xfc), 'float16', [57344, 2 ** -16, -Infinity]],
+    ['F8_E4M3FNUZ', Uint8Array.of(0x7f, 0x80), 'float16', [240, Number.NaN]],
+    ['F8_E5M2FNUZ', Uint8Array.of(0x7f, 0x01), 'float16', [57344, 2 ** -17]],
+    ['F8_E8M0', Uint8Array.of(0, 127, 254), 'float32', [2 ** -127, 1, 2 ** 127]],
+  ])('load %s exactly', async (code, stored, dtype, values) => {
+    const { x } = await hc.io.load(safetensorsBytes({ x: entry(code, [stored.length], 0, stored.byteLength) }, stored));
+    expect([x.dtype, x.toArray()]).toEqual([dtype, values]);
+  });
+
+  test('refuse a U64 that int64 cannot hold', () => {
+    const file = safetensorsBytes({ x: entry('U64', [1], 0, 8) }, BigUint64Array.of(2n ** 63n));
+    return expectRejection(hc.io.load(file), 'FORMAT', "'x'", 'too large for int64');
+  });
+
+  test('load bytes at any alignment, and an ArrayBuffer', async () => {
+    const file = safetensorsBytes({ __metadata__: { a: 'b' }, x: entry('F64', [1], 0, 8) }, Float64Array.of(0.5));
+    for (const source of [Buffer.concat([bytes(3), file]).subarray(3), Uint8Array.from(file).buffer]) {
+      expectValues((await hc.io.load(source)).x, 0.5);
+      expect({ ...(await hc.io.metadata(source)) }).toEqual({ a: 'b' });
+    }
+    await expectRejection(hc.io.load(file.subarray(0, -1)), 'FORMAT', 'the buffer is truncated');
+  });
+
+  test('give the metadata of a valid file whose tensors cannot load', async () => {
+    const header = { __metadata__: { a: 'b' }, x: entry('F4', [2], 0, 1), y: entry('U8', Array(9).fill(1), 1, 2) };
+    expect({ ...(await hc.io.metadata(safetensorsBytes(header, bytes(2)))) }).toEqual({ a: 'b' });
+  });
+
   test('load any byte but 0 of a bool as true', async () => {
     const path = folder.write('bools', safetensorsBytes({ x: entry('BOOL', [3], 0, 3) }, Uint8Array.of(0, 1, 7)));
     expectValues((await hc.io.load(path)).x.sum(), 2);
@@ -114,6 +149,7 @@ describe('save and load', () => {
 describe('a bad file gets a FORMAT error that names the cause, before any allocation', () => {
   const whole = safetensorsBytes({ x: entry('F32', [4], 0, 16) }, bytes(16));
   const lfsPointer = `version https://git-lfs.github.com/spec/v1\noid sha256:${'0'.repeat(64)}\nsize 46807446\n`;
+  const empty = JSON.stringify(entry('U8', [0], 0, 0));
   const one = (x: unknown, length = 8) => safetensorsBytes({ x }, bytes(length));
 
   async function expectRefusal(path: string, cause: RegExp): Promise<void> {
@@ -139,13 +175,18 @@ describe('a bad file gets a FORMAT error that names the cause, before any alloca
     ['with a shape that its bytes do not fill', one(entry('F32', [2 ** 30], 0, 8)), /shape|bytes/],
     ['with a negative shape', one(entry('U8', [-2, -4], 0, 8)), /shape/],
     ['with too many dims', one(entry('U8', [...Array(8).fill(1), 8], 0, 8)), /shape|dim/],
-    ['with an unsupported dtype', one(entry('F8_E4M3', [8], 0, 8)), /F8_E4M3/],
+    ['with an unsupported dtype', one(entry('C64', [1], 0, 8)), /C64/],
+    ['with a name used twice', safetensorsBytes(`{"x": ${empty}, "\\u0078": ${empty}}`), /'x' twice/],
     ['with a dtype from the prototype', one(entry('constructor', [8], 0, 8)), /constructor/],
     ['with a null entry', one(null), /\bx\b/],
     ['whose header is not JSON', safetensorsBytes('{"x": nonsense}'), /JSON/],
     ['whose header is a list', safetensorsBytes('[]'), /header/],
-    ['that is a zipped .pt', Buffer.from('PK\x03\x04\0\0\x08\x08\0\0archive/data.pkl', 'latin1'), /pickle/],
-    ['that is a legacy .pt', Buffer.from('\x80\x02\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19.', 'latin1'), /pickle/],
+    [
+      'that is a cut zip archive',
+      Buffer.from('PK\x03\x04\0\0\x08\x08\0\0archive/data.pkl', 'latin1'),
+      /truncated.*zip/,
+    ],
+    ['that is a cut pickle', Buffer.from('\x80\x02\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19.', 'latin1'), /pickle/],
     ['that is a web page', '<!DOCTYPE html>\n<title>Sign in</title>', /web page/],
     ['that is compressed', gzipSync(whole), /gzip/],
     ['with fractional offsets', one(entry('U8', [4], 0.5, 4.5)), /offsets/],

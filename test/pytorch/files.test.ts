@@ -1,6 +1,7 @@
 import { rmSync, statSync } from 'node:fs';
 import * as hc from 'halfcore';
 import { expect, test } from 'vitest';
+import { contentsOf, TRAINING_STATE } from '../io/torch/state.ts';
 import { FLOATS } from '../support/device.ts';
 import { EXACT, expectArray, expectRejection } from '../support/expect.ts';
 import { useFolder } from '../support/files.ts';
@@ -52,10 +53,67 @@ test("Python loads halfcore's checkpoints", async () => {
   expect(entries.find(([name]) => name.endsWith('weight'))[2].data).toEqual(Float64Array.from(model.weight.data()));
 });
 
-test.each([true, false])('a file from torch.save is named as a pickle, zipped: %s', (zipped) => {
-  python('files', 'write_pickle', folder.path('model.pt'), zipped);
-  return expectRejection(hc.io.load(folder.path('model.pt')), 'FORMAT', 'pickle');
+test.each([true, false].flatMap((zipped) => [2, 3, 4, 5].map((protocol) => [zipped, protocol])))(
+  'halfcore loads what torch.save writes, zipped: %s, in protocol %i',
+  async (zipped, protocol) => {
+    python('files', 'write_training_state', folder.path('model.pt'), zipped, protocol);
+    expect(contentsOf(await hc.io.load(folder.path('model.pt')))).toEqual(TRAINING_STATE);
+  },
+);
+
+test('every dtype has the values that PyTorch gives it, in both formats', async () => {
+  const eightBit = ['e4m3fn', 'e5m2', 'e4m3fnuz', 'e5m2fnuz', 'e8m0fnu'].map((name) => `float8_${name}`);
+  const integers = [8, 16, 32, 64].flatMap((bits) => [`int${bits}`, `uint${bits}`]);
+  const names = [...FLOATS, 'float64', 'bool', ...eightBit, ...integers];
+  const theirs = python('files', 'write_every_dtype', folder.path(''), names);
+  for (const file of ['all.pth', 'all.safetensors']) {
+    const loaded = await hc.io.load(folder.path(file));
+    for (const [index, name] of names.entries()) {
+      const expected = Array.from(theirs[index].data, (value) => (name === 'float64' ? Math.fround(value) : value));
+      expect(Array.from(loaded[name].data(), Number), `${name} in ${file}`).toEqual(expected);
+    }
+  }
 });
+
+test('what is no state dict is named', async () => {
+  python('files', 'write_refused', folder.path(''));
+  const causes = {
+    module: /torch.nn.modules.linear.Linear.*state_dict/,
+    namespace: /argparse.Namespace/,
+    numpy: /numpy.*scalar/,
+    sparse: /sparse.*dense/,
+    complex: /ComplexFloatStorage.*real/,
+    negated: /resolve_neg/,
+    script: /TorchScript/,
+    plain: /torch.save did not write/,
+  };
+  for (const [name, cause] of Object.entries(causes))
+    await expectRejection(hc.io.load(folder.path(name)), 'FORMAT', cause);
+});
+
+test("a torchvision detector's weights load whole, zipped again, and in shards of both formats", async () => {
+  const sums = python('files', 'write_detector', folder.path(''));
+  for (const file of ['whole.pth', 'deflated.pth', 'model.safetensors.index.json', 'pytorch_model.bin.index.json']) {
+    const loaded = await hc.io.load(folder.path(file));
+    expect(Object.keys(loaded).sort()).toEqual(Object.keys(sums).sort());
+    for (const [name, tensor] of Object.entries(loaded)) {
+      expect([...tensor.data()].reduce((sum, value) => sum + Number(value), 0)).toBeCloseTo(sums[name], 6);
+    }
+  }
+});
+
+test.runIf(process.env.HALFCORE_LARGE === '1')(
+  "a storage over 4 GiB loads from torch.save's file, and so does one after it",
+  async () => {
+    const count = 2 ** 30 + 2 ** 20;
+    python('files', 'write_large_torch_file', folder.path('large'), count);
+    const loaded = await hc.io.load(folder.path('large'));
+    expect([loaded.first.select(0, -1).item(), loaded.last.item()]).toEqual([count - 1, 7n]);
+    rmSync(folder.path('large'));
+    hc.dispose(loaded);
+    hc.emptyCache();
+  },
+);
 
 // It needs 5 GB of disk and 10 GB of memory.
 test.runIf(process.env.HALFCORE_LARGE === '1')('a file over 4 GiB goes both ways', async () => {
