@@ -15,7 +15,7 @@
     ],
     'avx2_flags': ['-mavx2', '-mfma', '-mf16c'],
     'kernel_sources': [
-      '<!@(node scripts/list-sources.js native/cpu/kernels native/cpu/kernels/attention native/cpu/kernels/conv native/cpu/kernels/elementwise native/cpu/kernels/gemm native/cpu/kernels/norm native/cpu/kernels/sampling native/cpu/kernels/winograd)',
+      '<!@(node scripts/list-sources.js native/cpu/kernels native/cpu/kernels/attention native/cpu/kernels/boxes native/cpu/kernels/conv native/cpu/kernels/elementwise native/cpu/kernels/gemm native/cpu/kernels/norm native/cpu/kernels/sampling native/cpu/kernels/winograd)',
     ],
   },
   'target_defaults': {

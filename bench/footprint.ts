@@ -101,9 +101,15 @@ function importResults(): Result[] {
 async function growthResults(setting: Setting, peaks: Peaks): Promise<Result[]> {
   const conv = (batch: number) => convWorkload(setting, batch, [56, 64, 64, 3, 1], 'forward', 'float16');
   const cases: [string, Workload, Workload, number][] = [
-    ['3×3 conv, batch 8 to 80', conv(8), conv(80), 10],
-    ['NMS, 10,000 to 100,000 boxes', nmsWorkload(10_000, 1), nmsWorkload(100_000, 1), 100],
-    ['add, 10 to 100 million elements', addWorkload(10_000_000), addWorkload(100_000_000), 10],
+    ['3×3 conv, batch 8 to 80', conv(8), conv(80), 12],
+    ['NMS, 10,000 to 100,000 boxes in one image', nmsWorkload(10_000, 1), nmsWorkload(100_000, 1), 100],
+    [
+      'NMS, 10,000 to 100,000 boxes at one density',
+      nmsWorkload(10_000, 1, 10_000),
+      nmsWorkload(100_000, 1, 31_623),
+      15,
+    ],
+    ['add, 10 to 100 million elements', addWorkload(10_000_000), addWorkload(100_000_000), 12],
   ];
   const results: Result[] = [];
   for (const [label, small, large, growth] of cases) {

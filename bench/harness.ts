@@ -79,8 +79,9 @@ export async function measure(
   }
   for (const peer of peers) if (await peer.prepare(workload)) theirs.set(peer, []);
   // A whole network takes longer than a round, and would give too few samples.
-  const roundMs = workload.work === undefined ? 10 * ROUND_MS : ROUND_MS;
-  const rounds = eager || (workload.work && 'bytes' in workload.work) ? MEMORY_BOUND_ROUNDS : ROUNDS;
+  const roundMs = workload.work === undefined && !workload.isBrief ? 10 * ROUND_MS : ROUND_MS;
+  const rounds =
+    eager || workload.isBrief || (workload.work && 'bytes' in workload.work) ? MEMORY_BOUND_ROUNDS : ROUNDS;
   for (let round = 0; round < rounds; round++) {
     for (const [peer, samples] of theirs) {
       samples.push(...(await peer.sample(roundMs, byWallClock)));

@@ -1,10 +1,11 @@
 import * as hc from 'halfcore';
-import { ResNet, type ResNetDepth } from 'halfcore/vision';
+import { Detr, ResNet, type ResNetDepth } from 'halfcore/vision';
 import { detectorWorkloads } from './detectors.js';
 import {
   checkFallingLoss,
   compiledTraining,
   dtypesOf,
+  type Prepared,
   peerDtype,
   randomImages,
   type Setting,
@@ -13,8 +14,8 @@ import {
 } from './workload.js';
 
 const LEARNING_RATE = 0.002;
-/** The relative L2 errors that the tests allow a pretrained ResNet beside PyTorch. */
-const LOGIT_ERROR = { float32: 1e-4, float16: 1e-2 };
+/** The relative L2 errors that the tests allow a pretrained ResNet beside PyTorch. Bfloat16 has three bits fewer. */
+const LOGIT_ERROR = { float32: 1e-4, float16: 1e-2, bfloat16: 8e-2 };
 
 /** Returns a function that takes one step of SGD with momentum, and returns the loss. */
 export function classifierStep(model: ResNet, dtype: hc.FloatType) {
@@ -75,9 +76,26 @@ function trainingWorkload(setting: Setting, dtype: hc.FloatType): Workload {
   };
 }
 
-/** On a GPU it is compiled, which needs no folding of the norms. */
-function inferenceWorkload({ suite }: Setting): Workload {
-  const dtype = suite === 'gpu' ? 'float16' : 'float32';
+/** Compiles `forward`. The check holds a replay to the same forward pass, eager and in float32. */
+function compiledInference(
+  forward: (image: hc.Tensor) => hc.Tensor,
+  image: hc.Tensor,
+  dtype: hc.FloatType,
+  fold?: () => void,
+): Prepared {
+  const plain = hc.scope(() => hc.noGrad(() => forward(image.to('float32'))));
+  fold?.();
+  const run = hc.compile(() => hc.noGrad(() => hc.amp.autocast(dtype !== 'float32' && dtype, () => forward(image))));
+  const check = () => {
+    untilReplayed(run, () => void run());
+    const error = run().to('float32').sub(plain).norm().div(plain.norm()).item();
+    if (!(error < LOGIT_ERROR[dtype])) throw new Error(`the logits are ${error} of their size from eager float32's`);
+  };
+  return { run, check };
+}
+
+/** On a CPU the norms are folded first, as every peer's are. */
+function inferenceWorkload({ suite }: Setting, dtype: hc.FloatType): Workload {
   return {
     group: 'inference',
     shape: 'ResNet-50, batch 1',
@@ -88,24 +106,35 @@ function inferenceWorkload({ suite }: Setting): Workload {
     prepare() {
       const model = new ResNet(50).eval();
       const image = randomImages(1, 3, 224, 224, dtype);
-      const unfolded = hc.scope(() => hc.noGrad(() => model.forward(image.to('float32'))));
-      const forward = () => hc.noGrad(() => hc.amp.autocast(dtype !== 'float32' && dtype, () => model.forward(image)));
-      const compiled = suite === 'gpu' ? hc.compile(forward) : undefined;
-      if (compiled === undefined) model.fold();
-      const run = compiled ?? forward;
-      const check = () => {
-        if (compiled) untilReplayed(compiled, () => void compiled());
-        const error = run().to('float32').sub(unfolded).square().sum().div(unfolded.square().sum()).sqrt().item();
-        if (!(error < LOGIT_ERROR[dtype]))
-          throw new Error(`the logits are ${error} of their size from unfolded float32's`);
-      };
-      return { run, check };
+      return compiledInference((x) => model.forward(x), image, dtype, suite === 'cpu' ? () => model.fold() : undefined);
     },
   };
 }
 
+const DETR_IMAGE = { height: 480, width: 640 };
+
+const detrWorkload: Workload = {
+  group: 'DETR inference',
+  shape: `${DETR_IMAGE.width}×${DETR_IMAGE.height}, batch 1`,
+  dtype: 'float32',
+  work: undefined,
+  isNetwork: true,
+  peer: () => ({ kind: 'detr', dtype: 'float32', ...DETR_IMAGE }),
+  prepare() {
+    const model = new Detr('resnet50', 91).eval();
+    const image = randomImages(1, 3, DETR_IMAGE.height, DETR_IMAGE.width, 'float32');
+    const forward = (x: hc.Tensor) => {
+      const { logits, boxes } = model.forward(x);
+      return hc.cat([logits, boxes], 2);
+    };
+    return compiledInference(forward, image, 'float32');
+  },
+};
+
 export function modelWorkloads(setting: Setting): Workload[] {
   const training = dtypesOf(setting).map((dtype) => trainingWorkload(setting, dtype));
-  if (setting.suite === 'cpu') return [...training, inferenceWorkload(setting)];
-  return [...training, ...detectorWorkloads(setting), inferenceWorkload(setting)];
+  if (setting.suite === 'gpu')
+    return [...training, ...detectorWorkloads(setting), inferenceWorkload(setting, 'float16')];
+  const dtypes = setting.hasFastBFloat16 ? (['float32', 'bfloat16'] as const) : (['float32'] as const);
+  return [...training, ...dtypes.map((dtype) => inferenceWorkload(setting, dtype)), detrWorkload];
 }

@@ -9,15 +9,15 @@ interface Candidate {
 
 const THRESHOLD = 0.5;
 
-/** Boxes of 16 to 128 whole pixels in a 1024² image, the same in every run. */
-function drawCandidates(count: number, classes: number): Candidate[] {
+/** Boxes of 16 to 128 whole pixels that start within a square of `side`, the same in every run. */
+function drawCandidates(count: number, classes: number, side: number): Candidate[] {
   let state = 1;
   const below = (limit: number) => {
     state = (state * 48271) % 2147483647;
     return state % limit;
   };
   return Array.from({ length: count }, () => {
-    const [left, top] = [below(896), below(896)];
+    const [left, top] = [below(side), below(side)];
     const corners: Candidate['corners'] = [left, top, left + 16 + below(113), top + 16 + below(113)];
     return { corners, score: below(2 ** 24) / 2 ** 24, label: below(classes) };
   });
@@ -41,7 +41,7 @@ function checkKept(candidates: Candidate[], actual: Int32Array): void {
   }
 }
 
-export function nmsWorkload(count: number, classes: number): Workload {
+export function nmsWorkload(count: number, classes: number, side = 896): Workload {
   const columns = (candidates: Candidate[]) => ({
     boxes: candidates.map((box) => box.corners),
     scores: candidates.map((box) => box.score),
@@ -52,9 +52,14 @@ export function nmsWorkload(count: number, classes: number): Workload {
     shape: `${count} boxes, ${classes === 1 ? '1 class' : `${classes} classes`}`,
     dtype: 'float32',
     work: undefined,
-    peer: () => ({ kind: 'nms', dtype: 'float32', threshold: THRESHOLD, ...columns(drawCandidates(count, classes)) }),
+    peer: () => ({
+      kind: 'nms',
+      dtype: 'float32',
+      threshold: THRESHOLD,
+      ...columns(drawCandidates(count, classes, side)),
+    }),
     prepare() {
-      const candidates = drawCandidates(count, classes);
+      const candidates = drawCandidates(count, classes, side);
       const given = columns(candidates);
       const [boxes, scores] = [hc.tensor(given.boxes), hc.tensor(given.scores)];
       const labels = given.labels ? hc.tensor(given.labels, { dtype: 'int32' }) : undefined;

@@ -40,13 +40,13 @@ function speedUpTable(report: Report): string {
         .map(cellOf)
         .join(),
     );
-    return [label, ...cells, [...new Set(members.map(targetOf))].join('; bfloat16 ')];
+    return [label, ...cells, [...new Set(members.map(targetOf))].join()];
   });
   return table(['Speed-up over PyTorch', ...dtypes, 'Target'], rows);
 }
 
 function timeTable(report: Report): string {
-  const shown = /^((matmul 1024×|conv forward 8×64×56² to 64, 3×3).* float|nms|training|compiled|inference|add)/;
+  const shown = /^((matmul 1024×|conv forward 8×64×56² to 64, 3×3).* float|nms|training|compiled|inference|DETR|add)/;
   const text = (ms: number) => (ms < 0.01 ? `${(ms * 1e6).toFixed(0)} ns` : `${Number(ms.toPrecision(3))} ms`);
   const rows = report.rows
     .filter((row) => shown.test(nameOf(row)))
@@ -61,13 +61,23 @@ function timeTable(report: Report): string {
   return table(['Row', 'halfcore', 'Rate', 'PyTorch'], rows);
 }
 
+/** Slowest first, in one paragraph. */
+function opList({ rows }: Report): string {
+  const speedUps = rows
+    .flatMap(({ group, shape, ms, peerMs }) =>
+      group === 'ops' && peerMs.PyTorch ? [{ shape, value: peerMs.PyTorch / ms }] : [],
+    )
+    .sort((a, b) => a.value - b.value);
+  return `The ops, over PyTorch: ${speedUps.map(({ shape, value }) => `${shape} ${value.toFixed(1)}×`).join(', ')}.`;
+}
+
 function describeRun(report: Report): string {
   const { device, threads, architecture, versions, peaks } = report;
   const software = Object.entries(versions).map((pair) => pair.join(' '));
   return [
     `${device}, ${threads} threads, ${architecture}; ${software.join(', ')}.`,
     `${formatPeaks(peaks)}.`,
-    `In ${heldOf(report)}, halfcore is held to PyTorch's **float32**, except for norm and the rows that say "same dtype".`,
+    `In ${heldOf(report)}, halfcore is held to PyTorch's **float32**, except for the norms and the rows that say "same dtype".`,
   ].join('\n');
 }
 
@@ -88,6 +98,7 @@ const sections = [
   describeRun(best),
   '![Speed-ups over PyTorch, as in the table below](performance.svg)',
   speedUpTable(best),
+  opList(best),
   timeTable(best),
   table(['Other figures', 'Measured', 'Target'], others),
   ...(narrower
@@ -97,5 +108,5 @@ const sections = [
 writeFileSync(PAGE, readFileSync(PAGE, 'utf8').replace(FIGURES, `$1${sections.join('\n\n')}\n$2`));
 
 const charted = speedUpsOf(best).filter((result) => !/^(worst|same dtype)/.test(result.label));
-const title = `Speed-up over PyTorch on ${best.threads} threads (${heldOf(best)} against its float32, except norm)`;
+const title = `Speed-up over PyTorch on ${best.threads} threads (${heldOf(best)} against its float32, except norms)`;
 writeFileSync(new URL('docs/performance.svg', ROOT), chartOf(title, charted));

@@ -9,6 +9,7 @@ import { matmulWorkloads } from './matmul.js';
 import { modelWorkloads } from './models.js';
 import { nmsWorkloads } from './nms.js';
 import { normWorkloads } from './norm.js';
+import { opWorkloads } from './ops.js';
 import { sameDtypeWorkloads } from './same-dtype.js';
 import { sampleNormWorkloads } from './sample-norms.js';
 import { samplingWorkloads } from './sampling.js';
@@ -24,6 +25,7 @@ const FAMILIES = [
   sampleNormWorkloads,
   samplingWorkloads,
   volumeWorkloads,
+  opWorkloads,
   modelWorkloads,
   compiledWorkloads,
   elementwiseWorkloads,

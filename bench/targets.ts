@@ -26,17 +26,15 @@ export interface Report {
   readonly results: Result[];
 }
 
-type Floor = number | Record<hc.FloatType, number>;
-
-const LEVEL: Floor = { float32: 1, float16: 1, bfloat16: 0.9 };
+const PRODUCTS = 1.25;
 
 /** The least speed-up over PyTorch that each group of rows aims for, as a geometric mean. */
-const FLOORS: Record<Setting['suite'], Record<string, Floor>> = {
+const FLOORS: Record<Setting['suite'], Record<string, number>> = {
   cpu: {
-    matmul: LEVEL,
-    'conv forward': LEVEL,
-    'conv data': LEVEL,
-    'conv weight': LEVEL,
+    matmul: PRODUCTS,
+    'conv forward': PRODUCTS,
+    'conv data': PRODUCTS,
+    'conv weight': PRODUCTS,
     'depthwise forward': 1.5,
     'depthwise backward': 1.5,
     'norm forward': 2,
@@ -50,7 +48,9 @@ const FLOORS: Record<Setting['suite'], Record<string, Floor>> = {
     '3-d conv': 1,
     'training step': 1.1,
     inference: 1.2,
-    add: 1,
+    'DETR inference': 2,
+    ops: 1.8,
+    add: 1.5,
   },
   gpu: {
     'large matmul': 0.95,
@@ -90,24 +90,32 @@ function meanSpeedUps(setting: Pick<Setting, 'suite'>, rows: Row[]): Result[] {
     return [...new Set(members.flatMap((row) => Object.keys(row.peerMs)))].map((over): Result => {
       const shared = members.filter((row) => over in row.peerMs);
       const value = geometricMean(shared.map((row) => (row.peerMs[over] ?? Number.NaN) / row.ms));
-      const atLeast = typeof floor === 'object' ? floor[dtype] : floor;
-      return { label, dtype, value, unit: '×', over, atLeast: over === 'PyTorch' ? atLeast : undefined };
+      return { label, dtype, value, unit: '×', over, atLeast: over === 'PyTorch' ? floor : undefined };
     });
   });
 }
 
+const WORST_ROWS = [
+  ['worst matmul or conv shape', /^(matmul|conv)/, 0.6],
+  ['worst of the ops', /^ops$/, 0.9],
+] as const;
+
 function worstShapes(rows: Row[]): Result[] {
-  const matrixRows = rows.filter((row) => /^(matmul|conv)/.test(row.group) && 'PyTorch' in row.peerMs);
-  return grouped(matrixRows, (row) => row.dtype).map((members) => {
-    const value = Math.min(...members.map((row) => (row.peerMs.PyTorch ?? Number.NaN) / row.ms));
-    return {
-      label: 'worst matmul or conv shape',
-      dtype: members[0].dtype,
-      value,
-      unit: '×',
-      over: 'PyTorch',
-      atLeast: 0.6,
-    };
+  return WORST_ROWS.flatMap(([label, groups, atLeast]) => {
+    const chosen = rows.filter((row) => groups.test(row.group) && 'PyTorch' in row.peerMs);
+    return grouped(chosen, (row) => row.dtype).map((members): Result => {
+      const value = Math.min(...members.map((row) => (row.peerMs.PyTorch ?? Number.NaN) / row.ms));
+      return { label, dtype: members[0].dtype, value, unit: '×', over: 'PyTorch', atLeast };
+    });
+  });
+}
+
+function engineSpeedUps(rows: Row[]): Result[] {
+  return rows.flatMap(({ group, dtype, ms, peerMs }): Result[] => {
+    const engines = Object.entries(peerMs).filter(([name]) => !name.startsWith('PyTorch'));
+    if (engines.length < 2) return [];
+    const value = Math.min(...engines.map(([, time]) => time)) / ms;
+    return [{ label: group, dtype, value, unit: '×', over: 'the faster engine', atLeast: 1.1 }];
   });
 }
 
@@ -134,7 +142,7 @@ export function summarise(setting: Pick<Setting, 'suite' | 'scaledDown'>, allRow
   const rows = allRows.filter(({ peerMs }) => !(EAGER in peerMs));
   const results = [
     ...meanSpeedUps(setting, rows),
-    ...(setting.suite === 'cpu' ? worstShapes(rows) : normBandwidths(rows)),
+    ...(setting.suite === 'cpu' ? [...worstShapes(rows), ...engineSpeedUps(rows)] : normBandwidths(rows)),
     ...allRows.filter(({ peerMs }) => EAGER in peerMs).flatMap(compiledSpeedUps),
   ];
   // A GPU's targets say nothing about its rows on a CPU.

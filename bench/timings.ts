@@ -11,13 +11,13 @@ import { figureOf, isMet, type Report, type Result, summarise, targetOf } from '
 import { nameOf } from './workload.js';
 
 const USAGE = `Usage: npm run bench -- [options] [filter]
-       npm run bench -- steps | memory | scaling | plans | page | gpu-page [--help]
+       npm run bench -- steps | loader | memory | scaling | plans | page | gpu-page [--help]
 
 Checks, then times, each row on the default device (HALFCORE_DEVICE).
 
   filter          a regular expression for the rows' names, such as 'conv weight.* float16', 'compiled',
                   'footprint', 'heap', 'import' or 'growth'
-  --peer <name>   alternate with pytorch or onnx, installed under .cache/ on first use; may be given twice;
+  --peer <name>   alternate with pytorch, onnx or openvino, installed under .cache/ on first use; may be repeated;
                   pytorch-graphs (CUDA graphs) and pytorch-compile join only the whole networks
   --json          print one JSON report, and the progress on stderr
   --gpu-rows      on the CPU, run the GPU's rows scaled down, only to see that both sides work

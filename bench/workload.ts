@@ -38,6 +38,8 @@ export interface Workload {
   readonly work: Work | undefined;
   /** A whole model's step. On a GPU the host may bound it, so it is timed by the host's clock. */
   readonly isNetwork?: boolean;
+  /** One op with no count of its work, which is timed as those that memory bounds are. */
+  readonly isBrief?: boolean;
   peer(): PeerSpec;
   prepare(): Prepared;
 }

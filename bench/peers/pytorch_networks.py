@@ -112,6 +112,16 @@ def infer(device: torch.device, dtype: torch.dtype, mode: str, depth: int) -> St
     return warmed_up(torch.inference_mode()(lambda: forward(x)), mode)
 
 
+def detr(device: torch.device, dtype: torch.dtype, mode: str, height: int, width: int) -> Step:
+    from transformers import DetrConfig, DetrForObjectDetection
+
+    model = DetrForObjectDetection(DetrConfig(num_labels=91)).eval().to(device, dtype, memory_format=torch.channels_last)
+    if mode != "eager":
+        raise NotImplementedError("DETR is timed only beside eager PyTorch")
+    x = torch.randn(1, height, width, 3, dtype=dtype, device=device).movedim(3, 1)
+    return warmed_up(torch.inference_mode()(lambda: model(x).logits), mode)
+
+
 def retinanet(
     device: torch.device,
     dtype: torch.dtype,
@@ -133,4 +143,4 @@ def retinanet(
     return training_step(loss_of, optimizer, dtype, mode, initScale, largestNorm)
 
 
-NETWORKS = (train, mobile, infer, retinanet)
+NETWORKS = (train, mobile, infer, detr, retinanet)

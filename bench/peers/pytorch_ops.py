@@ -1,5 +1,8 @@
 """PyTorch's side of the rows that time one op forward and backward."""
 
+import base64
+import math
+
 import torch
 import torch.nn.functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
@@ -62,4 +65,35 @@ def conv3d(device, dtype, batch, side, inputs, outputs, transposed):
     return both_ways(lambda x, weight: F.conv3d(x, weight, padding=1), x, weight)
 
 
-OPS = [attention, layer_norm, group_norm, roi_align, grid_sample, conv3d]
+def decoded(device, shape, strides, dtype, requiresGrad, float32):
+    values = torch.frombuffer(bytearray(base64.b64decode(float32)), dtype=torch.float32).reshape(shape)
+    # PyTorch's indices are int64.
+    own = torch.empty_strided(shape, strides, dtype=getattr(torch, dtype.replace("int32", "int64")), device=device)
+    return own.copy_(values).requires_grad_(requiresGrad)
+
+
+def expression(device, dtype, text, inputs, upstream, norms, tolerance):
+    """A row of bench/op-table.ts."""
+    from torchvision import ops
+
+    inputs = [decoded(device, **each) for each in inputs]
+    upstream = upstream and decoded(device, **upstream)
+    leaves = [x for x in inputs if x.requires_grad]
+    forward = eval(f"lambda: {text}", {"torch": torch, "F": F, "ops": ops, "device": device, **dict(zip("abc", inputs))})
+
+    def run():
+        output = forward()
+        if upstream is None:
+            return [output]
+        for leaf in leaves:
+            leaf.grad = None
+        output.backward(upstream)
+        return [output, *(leaf.grad for leaf in leaves)]
+
+    own = [each.detach().double().norm().item() for each in run()]
+    if not all(math.isclose(a, b, rel_tol=tolerance) for a, b in zip(own, norms, strict=True)):
+        raise RuntimeError(f"{text} has the norms {own} in PyTorch, and {norms} in halfcore")
+    return run
+
+
+OPS = [expression, attention, layer_norm, group_norm, roi_align, grid_sample, conv3d]

@@ -133,7 +133,7 @@ def serve():
             try:
                 run = kinds[request.pop("kind")](getattr(torch, request.pop("dtype")), **request)
                 run()
-            except ModuleNotFoundError as error:  # Only some rows need torchvision.
+            except (ModuleNotFoundError, NotImplementedError) as error:  # Only some rows need torchvision.
                 answer = str(error)
         print(json.dumps(answer), flush=True)
 

@@ -9,6 +9,7 @@ Napi::Object initialise(Napi::Env env, Napi::Object exports) {
   halfcore::exportTransfers(exports, *instance);
   halfcore::exportLaunches(exports, *instance);
   halfcore::exportPrograms(exports, *instance);
+  halfcore::exportUserKernels(exports, *instance);
   halfcore::exportMemory(exports, *instance);
   halfcore::exportCollectives(exports, *instance);
   return exports;

@@ -3,6 +3,10 @@
 namespace halfcore {
 namespace {
 
+struct ThrownValue {
+  napi_value value;
+};
+
 const char* nameOf(Error::Code code) {
   constexpr const char* kNames[] = {"ARGUMENT", "DEVICE", "DISPOSED", "OUT_OF_MEMORY", "CUDA", "COMM"};
   return kNames[static_cast<int>(code)];
@@ -22,9 +26,17 @@ napi_value makeError(napi_env env, Error::Code code, const char* text) {
 
 }  // namespace
 
+void throwPendingException(napi_env env) {
+  napi_value value = nullptr;
+  napi_get_and_clear_last_exception(env, &value);
+  throw ThrownValue{value};
+}
+
 napi_value errorFromException(napi_env env) {
   try {
     throw;
+  } catch (const ThrownValue& thrown) {
+    return thrown.value;
   } catch (const Error& error) {
     return makeError(env, error.code(), error.what());
   } catch (const Napi::Error&) {
@@ -41,6 +53,7 @@ Call::Call(napi_env env, napi_callback_info info) : env_(env) {
   require(napi_get_cb_info(env, info, &argumentCount_, arguments_, nullptr, &data) == napi_ok, "unreadable call");
   require(argumentCount_ <= kMostArguments, "too many arguments");
   instance_ = static_cast<Instance*>(data);
+  require(!instance_->isInUserKernel, "a kernel's cpu function cannot use tensors, only the arrays that it is given");
   firstPin_ = instance_->buffers.pinCount();
 }
 

@@ -50,6 +50,9 @@ class Call {
   size_t firstPin_ = 0;  // Calls nest, when a collection frees buffers in the middle of one.
 };
 
+// Carries what JavaScript has just thrown through native code, to be thrown again as it is.
+[[noreturn]] void throwPendingException(napi_env env);
+
 // Makes the JavaScript error for the exception being handled. Its `halfcoreCode` says which HalfcoreError it becomes.
 napi_value errorFromException(napi_env env);
 

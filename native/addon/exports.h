@@ -9,6 +9,7 @@ void exportRuntime(Napi::Object& exports, Instance& instance);
 void exportTransfers(Napi::Object& exports, Instance& instance);
 void exportLaunches(Napi::Object& exports, Instance& instance);
 void exportPrograms(Napi::Object& exports, Instance& instance);
+void exportUserKernels(Napi::Object& exports, Instance& instance);
 void exportMemory(Napi::Object& exports, Instance& instance);
 void exportCollectives(Napi::Object& exports, Instance& instance);
 

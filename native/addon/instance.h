@@ -45,6 +45,8 @@ class Instance {
   Diagnostics diagnostics;
   BackgroundReplays background;
   std::map<int64_t, std::vector<napi_ref>> weakLists;
+  // While a user's function runs in the middle of a launch. A call from it could free or move the launch's operands.
+  bool isInUserKernel = false;
 
  private:
   Napi::Env env_;

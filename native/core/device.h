@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <deque>
 #include <functional>
 #include <memory>
 #include <string>
@@ -10,6 +11,7 @@
 #include "core/backend.h"
 #include "core/profiler.h"
 #include "core/tuned_plans.h"
+#include "core/user_kernel.h"
 
 namespace halfcore {
 
@@ -84,6 +86,15 @@ class Device final : public Host {
   }
   PlanRequest planRequest() const override { return {diagnostics_.planName.c_str(), diagnostics_.planMultiprocessors}; }
   TunedPlans& tunedPlans() override { return tunedPlans_; }
+  UserKernel& userKernel(int number) override {
+    require(number < std::ssize(userKernels_), "there is no such kernel");
+    return userKernels_[number];
+  }
+  // Returns its number.
+  int addUserKernel(UserKernel kernel) {
+    userKernels_.push_back(std::move(kernel));
+    return static_cast<int>(userKernels_.size()) - 1;
+  }
 
  private:
   Diagnostics& diagnostics_;
@@ -93,6 +104,7 @@ class Device final : public Host {
   std::vector<Block*> scratch_;
   TunedPlans tunedPlans_;
   CopyTotals copyTotals_;
+  std::deque<UserKernel> userKernels_;
 };
 
 }  // namespace halfcore

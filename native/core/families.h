@@ -18,6 +18,7 @@
 #include "core/families/sample_norm.h"
 #include "core/families/sampling.h"
 #include "core/families/update.h"
+#include "core/families/user_kernel.h"
 #include "core/launch_operand.h"
 
 // X(kernel function, prefix of its types), in the order of the families' numbers.
@@ -29,6 +30,7 @@
   X(reduce, Reduce) \
   X(softmax, Softmax) \
   X(scan, Scan) \
+  X(compact, Compact) \
   X(sort, Sort) \
   X(gather, Gather) \
   X(scatter, Scatter) \
@@ -51,7 +53,8 @@
   X(boxIou, BoxIou) \
   X(update, Update) \
   X(rescale, Rescale) \
-  X(totalNorm, TotalNorm)
+  X(totalNorm, TotalNorm) \
+  X(userKernel, UserKernel)
 
 namespace halfcore {
 
@@ -200,6 +203,19 @@ void decode(Reader& reader, [[maybe_unused]] ScanParams& params, ScanOperands& o
   params.lines.inner = reader.sizeScalar();
   reader.operand(operands.x, {});
   reader.operand(operands.out, {.isWritten = true});
+}
+
+struct CompactOperands {
+  LaunchOperand mask;
+  LaunchOperand positions;
+};
+
+template <class Reader>
+void decode(Reader& reader, [[maybe_unused]] CompactParams& params, CompactOperands& operands) {
+  params.length = reader.size32Scalar();
+  params.count = reader.size32Scalar();
+  reader.operand(operands.mask, {});
+  reader.operand(operands.positions, {.isWritten = true});
 }
 
 struct SortOperands {
@@ -770,6 +786,7 @@ void decode(Reader& reader, [[maybe_unused]] BoxIouParams& params, BoxIouOperand
 struct UpdateOperands {
   LaunchOperand firstOverflow;
   LaunchOperand rate;
+  LaunchOperand momentum;
   struct TensorsEntry { LaunchOperand value; LaunchOperand rounded; LaunchOperand gradient; LaunchOperand first; LaunchOperand second; LaunchOperand steps; };
   std::vector<TensorsEntry> tensors;
 };
@@ -787,6 +804,7 @@ void decode(Reader& reader, [[maybe_unused]] UpdateParams& params, UpdateOperand
   params.rule.eps = reader.floatScalar();
   reader.operand(operands.firstOverflow, {.isOptional = true});
   reader.operand(operands.rate, {.isOptional = true});
+  reader.operand(operands.momentum, {.isOptional = true});
   operands.tensors.resize(reader.lengthScalar(INT32_MAX));
   for (auto& entry : operands.tensors) {
     reader.operand(entry.value, {.isWritten = true});
@@ -828,6 +846,41 @@ void decode(Reader& reader, [[maybe_unused]] TotalNormParams& params, TotalNormO
     reader.operand(entry.value, {});
   }
   reader.operand(operands.out, {.isWritten = true});
+}
+
+struct UserKernelOperands {
+  struct InputsEntry { LaunchOperand value; };
+  std::vector<InputsEntry> inputs;
+  struct OutputsEntry { LaunchOperand value; };
+  std::vector<OutputsEntry> outputs;
+};
+
+template <class Reader>
+void decode(Reader& reader, [[maybe_unused]] UserKernelParams& params, UserKernelOperands& operands) {
+  params.kernel = reader.count32Scalar();
+  params.ints.count = reader.lengthScalar(params.ints.kCapacity);
+  for (auto& entry : params.ints) {
+    entry.value = reader.integerScalar();
+  }
+  params.floats.count = reader.lengthScalar(params.floats.kCapacity);
+  for (auto& entry : params.floats) {
+    entry.value = reader.floatScalar();
+  }
+  params.grid.x = reader.size32Scalar();
+  params.grid.y = reader.size32Scalar();
+  params.grid.z = reader.size32Scalar();
+  params.block.x = reader.size32Scalar();
+  params.block.y = reader.size32Scalar();
+  params.block.z = reader.size32Scalar();
+  params.sharedBytes = reader.count32Scalar();
+  operands.inputs.resize(reader.lengthScalar(INT32_MAX));
+  for (auto& entry : operands.inputs) {
+    reader.operand(entry.value, {});
+  }
+  operands.outputs.resize(reader.lengthScalar(INT32_MAX));
+  for (auto& entry : operands.outputs) {
+    reader.operand(entry.value, {.isWritten = true});
+  }
 }
 
 }  // namespace halfcore

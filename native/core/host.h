@@ -8,6 +8,7 @@
 namespace halfcore {
 
 struct TunedPlans;
+struct UserKernel;
 
 // Overrules the CUDA backend's choice of plan for matrix products, for tests and benchmarks.
 struct PlanRequest {
@@ -39,6 +40,7 @@ class Host {
   virtual void warn(const char* text) = 0;
   virtual PlanRequest planRequest() const = 0;
   virtual TunedPlans& tunedPlans() = 0;
+  virtual UserKernel& userKernel(int number) = 0;
 
  protected:
   ~Host() = default;

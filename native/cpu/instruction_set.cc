@@ -29,7 +29,9 @@ std::vector<InstructionSet> supportedSets() {
   const bool hasAvx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && (cpuid(1)[2] & bit_F16C) != 0;
   if (hasAvx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
-    sets.push_back({"avx512", &avx512::kKernels, __builtin_cpu_supports("avx512bf16") != 0});
+    // Intel's cores run a bfloat16 dot product more slowly than the two multiply-adds that it stands for. The choice
+    // goes by the maker and not by timing, so that a machine's bits never change.
+    sets.push_back({"avx512", &avx512::kKernels, __builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd")});
   }
   if (hasAvx2) sets.push_back({"avx2", &avx2::kKernels, false});
 #ifdef HC_EMULATED_AVX512

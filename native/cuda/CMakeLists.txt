@@ -39,7 +39,8 @@ set_property(SOURCE kernels/boxes.cu kernels/map/dense.cu kernels/map/strided.cu
 # Exact division branches, which makes a fused SiLU slow. The other kind is within two units of float32's last place.
 set_property(SOURCE kernels/gemm/mma_float16.cu kernels/gemm/mma_bfloat16.cu ${hopper_sources}
   kernels/gemm/simt.cu kernels/gemm/split_sums.cu kernels/epilogue/separate.cu
-  kernels/norm/forward.cu kernels/norm/backward.cu kernels/conv/depthwise.cu APPEND PROPERTY COMPILE_OPTIONS --prec-div=false)
+  kernels/norm/forward.cu kernels/norm/backward.cu kernels/conv/depthwise.cu kernels/conv/depthwise_sliding.cu
+  APPEND PROPERTY COMPILE_OPTIONS --prec-div=false)
 
 set(CMAKE_CUDA_STANDARD 20)
 set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)  # CMake knows this flag only from 3.25.2 on.

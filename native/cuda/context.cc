@@ -22,8 +22,8 @@ struct LaunchConfiguration : cudaLaunchConfig_t {
   LaunchConfiguration(const LaunchShape& shape, cudaStream_t queue) : cudaLaunchConfig_t{} {
     cluster_.id = cudaLaunchAttributeClusterDimension;
     cluster_.val.clusterDim = {static_cast<unsigned>(shape.clusterSize), 1, 1};
-    gridDim = dim3(shape.blocks);
-    blockDim = dim3(shape.threads);
+    gridDim = dim3(shape.blocks, shape.blocksY, shape.blocksZ);
+    blockDim = dim3(shape.threads, shape.threadsY, shape.threadsZ);
     dynamicSmemBytes = shape.sharedBytes;
     stream = queue;
     attrs = &cluster_;
@@ -118,10 +118,10 @@ uint32_t* CudaContext::arrivalCounters(int64_t needed) const {
 }
 
 void CudaContext::allowSharedBytes(const void* kernel, int bytes) {
-  if (bytes <= kSharedBytesWithoutOptIn || std::ranges::find(largeKernels_, kernel) != largeKernels_.end()) return;
+  if (bytes <= kSharedBytesWithoutOptIn || bytes <= allowedSharedBytes_[kernel]) return;
   checkLoading("reserve shared memory",
                [&] { return cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes); });
-  largeKernels_.push_back(kernel);
+  allowedSharedBytes_[kernel] = bytes;
 }
 
 void CudaContext::launchUntyped(const void* kernel, const LaunchShape& shape, void** arguments,

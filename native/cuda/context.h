@@ -19,10 +19,12 @@ constexpr int kWarpSize = 32;
 constexpr int kBlockThreads = 256;  // Of every kernel that has no reason to differ.
 
 struct LaunchShape {
-  int64_t blocks;  // Grids have one dimension, since the other two end at 65,535.
+  int64_t blocks;  // Our grids have one dimension, since the other two end at 65,535.
   int threads = kBlockThreads;
   int sharedBytes = 0;
   int clusterSize = 1;
+  int blocksY = 1, blocksZ = 1;
+  int threadsY = 1, threadsZ = 1;
 };
 
 // A call of CUDA's, or of a library's, that queues work on a stream. A graph makes it again, so it owns what it uses.
@@ -119,7 +121,7 @@ class CudaContext {
   cudaStream_t stream_ = nullptr;
   DeviceState* state_ = nullptr;
   bool rangesWatched_ = false;
-  std::vector<const void*> largeKernels_;
+  std::map<const void*, int> allowedSharedBytes_;
   std::map<std::pair<const void*, int>, int> residency_;  // By kernel and cluster size.
 };
 

@@ -40,14 +40,28 @@ HC_INLINE F siluSlope(F x) {
   return select(x > 0.0f, major, tail * major) + x * (tail * major * major);
 }
 
+// log(1 + t) for t from 0 to 1. This polynomial and the next interpolate at Chebyshev points.
 template <class F>
-HC_INLINE F softplus(F x) {
-  return relu(x) + log1p(exp(-abs(x)));
+HC_INLINE F log1pOfFraction(F t) {
+  return fma(t * t,
+             polynomial(t, -0.00446621142f, 0.0252240542f, -0.0667577237f, 0.115618452f, -0.158475652f, 0.19854106f,
+                        -0.249865264f, 0.333328426f, -0.49999997f),
+             t);
 }
 
 template <class F>
+HC_INLINE F softplus(F x) {
+  return relu(x) + log1pOfFraction(exp(-abs(x)));
+}
+
+// The tail is the density times Mills' ratio, which keeps its digits far out, and shares its exp with the slope.
+template <class F>
 HC_INLINE F normalCdf(F x) {
-  return 0.5f + 0.5f * erf(x * 0.70710678f);
+  const F t = 1.0f / fma(abs(x), F(0.35f), F(1.0f));
+  const F tail = exp(-0.5f * x * x) * t *
+                 polynomial(t, -0.0296795219f, 0.146545827f, -0.260961235f, 0.165050998f, -0.0270466078f, 0.107114591f,
+                            0.119444914f, 0.139912292f, 0.13961871f);
+  return select(x > 0.0f, 1.0f - tail, tail);
 }
 
 template <class F>

@@ -54,6 +54,14 @@ HC_INLINE F lesser(F a, F b) {
   return select(a < b || isNan(a), a, b);
 }
 
+// The highest power's coefficient comes first.
+template <class F, class... Rest>
+HC_INLINE F polynomial(F x, float highest, Rest... rest) {
+  F sum = highest;
+  ((sum = fma(sum, x, F(rest))), ...);
+  return sum;
+}
+
 template <class To, class From>
 HC_INLINE To bitCast(From value) {
   static_assert(sizeof(To) == sizeof(From));

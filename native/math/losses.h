@@ -8,7 +8,7 @@ namespace halfcore::math {
 
 template <class F>
 HC_INLINE F binaryCrossEntropy(F x, F t) {
-  return select(x > 0.0f, x * (1.0f - t), -x * t) + log1p(exp(-abs(x)));
+  return select(x > 0.0f, x * (1.0f - t), -x * t) + log1pOfFraction(exp(-abs(x)));
 }
 
 template <class F>
@@ -35,7 +35,8 @@ HC_INLINE F focalWeight(F t, float alpha) {
 
 template <class F>
 HC_INLINE F focalFactor(F miss, float gamma) {
-  return gamma == 2.0f ? miss * miss : pow(miss, F(gamma));
+  if (gamma == 2.0f) return miss * miss;
+  return gamma == 1.5f ? miss * sqrt(miss) : pow(miss, F(gamma));
 }
 
 template <class F>

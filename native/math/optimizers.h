@@ -5,9 +5,10 @@
 
 namespace halfcore::math {
 
-// A replayed step reads its rate from the device, since a schedule changes it.
-HC_INLINE UpdateRule withRate(UpdateRule rule, const float* rate) {
-  if (rate != nullptr) rule.lr = *rate;
+// A replayed step reads from the device what a schedule changes.
+HC_INLINE UpdateRule scheduled(UpdateRule rule, const ScheduledNumbers& numbers) {
+  if (numbers.rate != nullptr) rule.lr = *numbers.rate;
+  if (numbers.momentum != nullptr) rule.momentum = rule.oneMinusBeta1 = *numbers.momentum;
   return rule;
 }
 

@@ -210,9 +210,12 @@ const RUNS: Record<string, Probe['run']> = {
   'conv dense': (inputs) => [
     hc.conv2d(inputs.variable(2, 64, 13, 11), inputs.variable(72, 64, 3, 3), { padding: 1, activation: 'relu' }),
     hc.conv2d(inputs.variable(2, 3, 23, 20), inputs.variable(17, 3, 7, 7), { stride: 2, bias: inputs.variable(17) }),
+    hc.conv2d(inputs.variable(1, 32, 7, 6), inputs.variable(32, 4, 3, 3), { groups: 8 }),
   ],
   'conv depthwise': (inputs) => [
     hc.conv2d(inputs.variable(2, 40, 14, 15), inputs.variable(40, 1, 3, 3), { padding: 1, groups: 40 }),
+    hc.conv2d(inputs.variable(2, 16, 9, 10), inputs.variable(16, 1, 5, 5), { padding: 2, groups: 16 }),
+    hc.conv2d(inputs.variable(2, 16, 9, 10), inputs.variable(16, 1, 3, 3), { stride: 2, groups: 16 }),
   ],
   'conv with norm': (inputs) => {
     // Small whole numbers, so that the convolution's result is not rounded before the norm.
@@ -260,16 +263,23 @@ const RUNS: Record<string, Probe['run']> = {
   ],
   softmax: (inputs) => [
     inputs.variable(20, 333).logSoftmax(1),
+    inputs.variable(20, 96).softmax(1),
+    inputs.variable(30, 20).softmax(0),
     hc.crossEntropy(inputs.variable(20, 10), inputs.indices(10, 20)),
   ],
+  compact: (inputs) => [inputs.variable(5, 700).gt(0.5).nonzero()],
   scan: (inputs) => [inputs.variable(5, 700).cumsum(1)],
   sort: (inputs) => Object.values(inputs.variable(4, 900).sort({ dim: 1 })),
   indexing: (inputs) => [
     inputs.variable(30, 40).gather(1, inputs.indices(40, 30, 60)),
     inputs.variable(30, 40).scatterAdd(1, inputs.indices(40, 30, 60), inputs.variable(30, 60)),
+    inputs.variable(30, 40).indexSelect(0, inputs.indices(3, 20)),
+    inputs.constant(2).to('float32').scatterAdd(0, inputs.indices(2, 900), inputs.constant(900).sign().to('float32')),
   ],
   resampling: (inputs) => [
     inputs.variable(2, 12, 15, 16).maxPool2d(3, { stride: 2, padding: 1 }),
+    inputs.variable(2, 16, 15, 16).maxPool2d(3, { stride: 2, padding: 1 }),
+    inputs.variable(2, 16, 15, 16).avgPool2d(2),
     inputs.variable(2, 12, 7, 9).interpolate({ scale: 2, mode: 'bilinear' }),
     inputs.variable(2, 12, 15, 16).interpolate({ size: 6, mode: 'bicubic', antialias: true }),
   ],

@@ -251,11 +251,14 @@ export class Replay {
       : Storage.allocate(slot.device, slot.bytes);
   }
 
-  /** The other thread can do no host work, and gets only copies of the arguments. */
+  /** The other thread can do no host work, runs no JavaScript, and gets only copies of the arguments. */
   #canRunInBackground(inputs: readonly Input[]): boolean {
     const { parts, written } = this.#assembly;
     const writesArgument = inputs.some(({ slot }) => written.has(slot) && this.#trace.argumentSlots.includes(slot));
-    return this.isOnCpu && parts.length === 1 && 'program' in at(parts, 0) && !writesArgument && !context.profiler;
+    const [part] = parts;
+    const isNative =
+      part !== undefined && 'program' in part && part.steps.every(({ family }) => family !== 'userKernel');
+    return this.isOnCpu && parts.length === 1 && isNative && !writesArgument && !context.profiler;
   }
 
   /** The results get buffers of their own, which go into `made`, since the next run may start before they are used. */

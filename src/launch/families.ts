@@ -11,6 +11,7 @@ const optional = <const O extends object>(operand: O) => ({ ...operand, optional
 const strided = <const O extends object>(operand: O) => ({ ...operand, strided: true }) as const;
 const orNumber = <const O extends object>(operand: O) => ({ ...operand, orNumber: true }) as const;
 
+const launchSize = { x: 'size32', y: 'size32', z: 'size32' } as const;
 const lines = { outer: 'size', length: 'size', inner: 'size' } as const;
 const activation = { kind: ['none', 'relu', 'leakyRelu', 'silu'], slope: 'float' } as const;
 const normActivation = { kind: [...activation.kind, 'relu6', 'hardswish', 'mish', 'gelu'], slope: 'float' } as const;
@@ -148,6 +149,12 @@ export const families = {
   }),
 
   scan: family({ header: 'lines', scalars: { lines }, operands: { x: read, out: write } }),
+
+  compact: family({
+    header: 'lines',
+    scalars: { length: 'size32', count: 'size32' },
+    operands: { mask: read, positions: write },
+  }),
 
   sort: family({
     header: 'lines',
@@ -397,6 +404,7 @@ export const families = {
     operands: {
       firstOverflow: optional(read),
       rate: optional(read),
+      momentum: optional(read),
       tensors: {
         each: {
           value: update,
@@ -417,6 +425,19 @@ export const families = {
   }),
 
   totalNorm: family({ header: 'update', scalars: {}, operands: { tensors: { each: { value: read } }, out: write } }),
+
+  userKernel: family({
+    header: 'user_kernel',
+    scalars: {
+      kernel: 'count32',
+      ints: { each: { value: 'integer' } },
+      floats: { each: { value: 'float' } },
+      grid: launchSize,
+      block: launchSize,
+      sharedBytes: 'count32',
+    },
+    operands: { inputs: { each: { value: read } }, outputs: { each: { value: update } } },
+  }),
 };
 
 export type Family = keyof typeof families;

@@ -9,6 +9,15 @@ export interface Handle {
 
 export type HostArray = Float32Array | Int32Array | BigInt64Array | Uint8Array;
 
+/** A tensor's own memory. Halves are their bits. */
+export type KernelArray = HostArray | Uint16Array;
+export type CpuKernelCallback = (
+  inputs: KernelArray[],
+  outputs: KernelArray[],
+  ints: number[],
+  floats: number[],
+) => void;
+
 export interface DeviceInfo {
   name: string;
   /** The CPU's instruction set in use, or a GPU's `sm_NN`. */
@@ -77,6 +86,9 @@ interface Addon {
   reapBackground(): void;
   releaseArenas(): void;
   takeWarnings(): string[] | undefined;
+  addCpuKernel(name: string, run: CpuKernelCallback): number;
+  addGpuKernel(device: number, name: string, entry: string, ptx: string): number;
+  compileCuda(library: string, fileName: string, source: string, capability: number): string;
   memoryStats(device: number): MemoryStats;
   resetPeakMemory(device: number): void;
   setMemoryLimit(device: number, bytes: number): void;

@@ -35,8 +35,8 @@ export interface TensorOptions<D extends DType = DType> extends CreateOptions<D>
 }
 
 type Created<D extends DType> = Tensor<NoInfer<Widened<D>>>;
-type NestedData<T> = T | readonly NestedData<T>[];
-type FloatData = NestedData<number | Float32Array | Float64Array>;
+export type NestedData<T> = T | readonly NestedData<T>[];
+export type FloatData = NestedData<number | Float32Array | Float64Array>;
 export type TensorData = NestedData<number | boolean | bigint | (ArrayBufferView & ArrayLike<number | bigint>)>;
 
 function create<T extends CreateOptions>(

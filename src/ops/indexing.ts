@@ -23,12 +23,13 @@ import {
 import { fail, formatShape } from '../core/errors.js';
 import { gatherNoGrad, scatterInto } from '../core/index-kernels.js';
 import { at, broadcastShapes, Layout, type Order, replaced, rowMajor } from '../core/layout.js';
-import { runningSums } from '../core/lines.js';
+import { reduce } from '../core/lines.js';
 import { filled, map, mapInto, sequence } from '../core/map.js';
 import { commonDtype } from '../core/precision.js';
 import { item } from '../core/reading.js';
 import { operation } from '../core/scope.js';
 import { type AnyTensor, empty, type Tensor } from '../core/tensor.js';
+import { launch } from '../launch/launch.js';
 import { type CreateOptions, zeros } from './creation.js';
 import { checkFillFor, type Operand } from './operands.js';
 import { expand, flatten, recordSlice, reshape, shapeOp } from './views.js';
@@ -176,11 +177,9 @@ export function scatterAdd<A extends NumericType, B extends NumericType = 'int32
 export function flatNonzero(x: AnyTensor): Tensor<'int32'> {
   if (x.numel >= 2 ** 31) fail('SHAPE', `expected under 2^31 elements, got shape ${formatShape(x.shape)}`);
   const mask = reshapeNoGrad(arranged(x, 'bool'), [x.numel]);
-  const counts = runningSums(mask, 0, 'int32');
-  const positions = empty(Layout.dense([x.numel && item(narrowed(counts, 0, x.numel - 1, 1))]), 'int32', x.device);
-  if (positions.numel === 0) return positions;
-  const slots = map('where', 'int32', [mask, map('sub', 'int32', [counts, 1]), -1]);
-  scatterInto(positions, 0, slots, sequence(x.numel, 'int32', x.device), { allowPadding: true });
+  const count = item(reduce('sum', mask, [0], 'int32'));
+  const positions = empty(Layout.dense([count]), 'int32', x.device);
+  if (count > 0) launch('compact', { length: mask.numel, count }, { mask, positions });
   return positions;
 }
 

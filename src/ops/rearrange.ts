@@ -54,7 +54,7 @@ export function flip<D extends DType>(x: Tensor<D>, dims: number | readonly numb
 }
 
 /** A list with a float in it gives a float. */
-type Joined<D extends DType> = [Extract<D, FloatType>] extends [never] ? D : FloatType;
+export type Joined<D extends DType> = [Extract<D, FloatType>] extends [never] ? D : FloatType;
 
 function checkTensors(tensors: readonly AnyTensor[]): AnyTensor {
   checkArray(tensors, 'the tensors');

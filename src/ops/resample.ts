@@ -44,6 +44,10 @@ function recordPass(x: Tensor, geometry: Geometry, shape: Shape, dtype: FloatTyp
   return record(output, [x], resampleRule, { geometry, winners });
 }
 
+/** Large windows that overlap, as in spatial pyramid pooling, take far fewer taps one axis at a time. */
+const isQuickerByAxes = (height: Geometry['height'], width: Geometry['width']): boolean =>
+  height.kernel * width.kernel > 2 * (height.stride * width.kernel + height.kernel);
+
 /** Resamples [N, C, ...] along its one to three axes. */
 export function resample(kind: Geometry['kind'], x: Tensor, axes: readonly ResampleAxis[]): Tensor {
   const [batch, channels] = [x.size(0), x.size(1)];
@@ -53,6 +57,17 @@ export function resample(kind: Geometry['kind'], x: Tensor, axes: readonly Resam
   });
   const shape = [batch, channels, ...axes.map(({ output }) => output)];
   const planar = { kind, backward: false, batch: batch * (depth?.input ?? 1), channels, height, width };
+  if (depth === undefined && kind === 'max' && axes.length === 2 && isQuickerByAxes(height, width)) {
+    // Rows first, so that the first of equals in row-major order still wins. Gradients add up in between.
+    const alongRows = { ...planar, height: { ...unitAxis, input: height.input, output: height.input } };
+    const rows = recordPass(x, alongRows, replaced(shape, 2, height.input), needsGrad(x) ? 'float32' : x.dtype);
+    return recordPass(
+      rows,
+      { ...planar, width: { ...unitAxis, input: width.output, output: width.output } },
+      shape,
+      x.dtype,
+    );
+  }
   if (depth === undefined) return recordPass(x, planar, shape, x.dtype);
   const onlySelects = takesMaximum(kind) || kind === 'nearest' || kind === 'nearestExact';
   const planes = recordPass(x, planar, replaced(shape, 2, depth.input), onlySelects ? x.dtype : 'float32');

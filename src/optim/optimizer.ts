@@ -2,26 +2,20 @@ import { Output } from '../autograd/graph.js';
 import { leafOf } from '../autograd/leaf.js';
 import { context } from '../context.js';
 import { transferred } from '../core/arrange.js';
-import {
-  checkArray,
-  checkFloat,
-  checkNumber,
-  checkOptions,
-  checkRecord,
-  checkTensor,
-  isRecord,
-} from '../core/checks.js';
+import { checkArray, checkFloat, checkNumber, checkRecord, checkTensor, isRecord } from '../core/checks.js';
+import { markAsOurs } from '../core/copies.js';
 import { describe, fail, named } from '../core/errors.js';
-import { type UpdateRule, update } from '../core/gradient-kernels.js';
 import { refuseInRecording, type StateWatch, variable } from '../core/host-state.js';
 import { at } from '../core/layout.js';
 import { operation } from '../core/scope.js';
 import type { Tensor } from '../core/tensor.js';
 import { logChange } from '../core/undo-log.js';
 import { checkWritable } from '../ops/convert.js';
-import { groupByDevice, inLaunchOrder } from './list-launches.js';
+import type { Algorithm, GroupOptions } from './algorithm.js';
+import { groupByDevice } from './list-launches.js';
 import { gradientOf, ParameterState, type SavedParameterState } from './parameter-state.js';
 import { checkGroupRates, RateSetting, type Rates } from './rates.js';
+import { userAlgorithm } from './user-algorithm.js';
 
 /** Parameters with options of their own. */
 export type ParameterGroup<Options> = Options & { params: readonly Tensor[] };
@@ -37,21 +31,16 @@ export interface OptimizerState {
   groups: { options: Record<string, unknown>; parameters: SavedParameterState[] }[];
 }
 
-/** One algorithm: its options' defaults, and how they become a kernel's rule. */
-export interface Algorithm<Options> {
-  readonly name: string;
-  readonly defaults: Required<Options>;
-  toRule(options: Required<Options>): UpdateRule;
-}
+/** What `update` gets of its group's options. `lr` is the rate of this step, as a 0-d tensor. */
+export type UpdateOptions<Options> = Omit<Options, 'lr'> & { readonly lr: Tensor };
 
 interface Group {
-  readonly options: Record<string, unknown>;
-  readonly rule: UpdateRule;
+  readonly options: GroupOptions;
   readonly states: readonly ParameterState[];
 }
 
 function configuredRates(lr: number, groups: readonly Group[]): Rates {
-  return { lr, groups: groups.map(({ rule }) => rule.lr) };
+  return { lr, groups: groups.map(({ options }) => options.lr) };
 }
 
 function loadRates({ lr, baseLr, scheduled }: OptimizerState, groups: readonly Group[]): RateSetting {
@@ -67,21 +56,40 @@ function loadRates({ lr, baseLr, scheduled }: OptimizerState, groups: readonly G
   );
 }
 
-/** Keeps float32 state, and a float32 master copy of each 16-bit parameter. A step is a few fused launches. */
-export abstract class Optimizer {
-  readonly #algorithm: Algorithm<Record<string, unknown>>;
+/**
+ * Keeps the state, and a float32 master copy of each 16-bit parameter. For a rule of your own, extend it and implement
+ * `update`.
+ */
+export abstract class Optimizer<Options extends { lr?: number } = { lr?: number }> {
+  readonly #algorithm: Algorithm;
   #groups: readonly Group[];
   /** @internal */
   rates: RateSetting;
+  /** @internal The momentum, or first beta, that a schedule has put in place of every group's own. */
+  cycledMomentum: number | undefined;
 
+  /** `options` are JSON values, and each group's defaults. `lr` is 1e-3 unless given. */
+  constructor(parameters: ParameterList<Partial<Options>>, options?: Options);
   /** @internal */
-  protected constructor(algorithm: Algorithm<object>, parameters: unknown, options: object | undefined) {
-    this.#algorithm = algorithm as Algorithm<Record<string, unknown>>;
-    const shared = named(algorithm.name, () => this.#merge(this.#algorithm.defaults, options));
+  constructor(parameters: unknown, options: object | undefined, builtIn: Algorithm);
+  constructor(parameters: unknown, options?: object, builtIn?: Algorithm) {
+    const algorithm = builtIn ?? userAlgorithm(new.target.name || 'Optimizer', () => this.update?.bind(this));
+    this.#algorithm = algorithm;
+    const shared = named(algorithm.name, () => algorithm.merge(algorithm.defaults, options));
     this.#groups = operation(algorithm.name, () => this.#makeGroups(parameters, shared));
-    const { lr } = this.#algorithm.toRule(shared);
-    this.rates = new RateSetting(lr, configuredRates(lr, this.#groups), undefined, true);
+    this.rates = new RateSetting(shared.lr, configuredRates(shared.lr, this.#groups), undefined, true);
   }
+
+  /**
+   * Returns a parameter's new value, from its float32 value and gradient. `state` is the parameter's own, empty at first,
+   * and keeps the tensors that are put in it. `SGD`, `Adam` and `AdamW` are fused kernels, and never call this.
+   */
+  update?(
+    parameter: Tensor,
+    gradient: Tensor,
+    state: Record<string, Tensor | undefined>,
+    options: UpdateOptions<Options>,
+  ): Tensor;
 
   /** The learning rate. Setting it keeps the ratio of each group's rate to this one. */
   get lr(): number {
@@ -125,7 +133,7 @@ export abstract class Optimizer {
 
   /** Takes over the options and a copy of the state. Nothing changes when it throws. */
   loadStateDict(state: OptimizerState): void {
-    const { name, defaults, toRule } = this.#algorithm;
+    const { name, defaults, merge } = this.#algorithm;
     operation(`${name}.loadStateDict`, () => {
       refuseInRecording("load an optimizer's state", 'load it between calls');
       checkRecord(state, 'the state');
@@ -139,10 +147,10 @@ export abstract class Optimizer {
         fail('ARGUMENT', `expected groups of ${describe(expected)} parameters, got ${describe(got)}`);
       }
       const saved = (index: number) => state.groups[index] as OptimizerState['groups'][number];
-      const groups = this.#groups.map(({ states }, index) => {
-        const options = this.#merge(defaults, saved(index).options);
-        return { options, rule: toRule(options), states };
-      });
+      const groups = this.#groups.map(({ states }, index) => ({
+        options: merge(defaults, saved(index).options),
+        states,
+      }));
       const rates = loadRates(state, groups);
       const installers = groups.flatMap(({ states }, index) =>
         states.map((each, position) =>
@@ -175,55 +183,48 @@ export abstract class Optimizer {
   stageStep(firstOverflow: Tensor<'int32'> | undefined): () => void {
     for (const parameter of this.parameters()) checkTensor(parameter, 'a parameter');
     context.recorder?.watch(this, () => this.#watchGroups());
-    const launches = this.#groups.flatMap(({ rule, states }, index) => {
-      const moments = rule.kind !== 'sgd' ? 2 : rule.momentum ? 1 : 0;
+    const readMomentum = this.cycledMomentum === undefined ? undefined : () => this.cycledMomentum as number;
+    const batches = this.#groups.flatMap(({ options, states }, index) => {
       const active = states.filter(({ parameter }) => parameter.numel > 0 && gradientOf(parameter));
       return Array.from(
         groupByDevice(active, (state) => state.parameter),
         ([device, members]) => ({
           device,
-          rule,
-          rate: variable('float32', device, this.#rateOf(index)),
+          options,
           members,
-          tensors: members.map((state) => state.stageUpdate(gradientOf(state.parameter) as Tensor, moments)),
-          flag: firstOverflow && transferred(firstOverflow, device),
+          rate: variable('float32', device, this.#rateOf(index)),
+          readMomentum,
+          firstOverflow: firstOverflow && transferred(firstOverflow, device),
         }),
       );
     });
+    const takeStep = this.#algorithm.stage(batches);
     return () => {
-      for (const { rule, rate, tensors, flag } of inLaunchOrder(launches)) {
-        update(rule, rate, tensors, flag);
-        for (const staged of tensors) staged.finish();
-      }
+      takeStep();
       // Only now, as parameters that share a buffer would take each other's updates for overwrites.
-      for (const { members } of launches) for (const state of members) state.noteMatch();
+      for (const { members } of batches) for (const state of members) state.noteMatch();
     };
   }
 
   #watchGroups(): StateWatch {
-    const groups = this.#groups;
-    return { check: () => (this.#groups === groups ? 'holds' : 'expired') };
+    const [groups, wasCycled] = [this.#groups, this.cycledMomentum !== undefined];
+    return {
+      check: () => (this.#groups === groups && wasCycled === (this.cycledMomentum !== undefined) ? 'holds' : 'expired'),
+    };
   }
 
   #rateOf(group: number): () => number {
     return () => at(this.rates.current.groups, group);
   }
 
-  #merge(base: Record<string, unknown>, options: object | undefined): Record<string, unknown> {
-    const given = Object.entries(checkOptions(options as Record<string, unknown> | undefined, Object.keys(base)));
-    const merged = { ...base, ...Object.fromEntries(given.filter(([, value]) => value !== undefined)) };
-    this.#algorithm.toRule(merged);
-    return structuredClone(merged);
-  }
-
-  #makeGroups(parameters: unknown, shared: Record<string, unknown>): Group[] {
+  #makeGroups(parameters: unknown, shared: GroupOptions): Group[] {
     checkArray(parameters, 'the parameters');
     const seen = new Set<Tensor>();
     const groups = Array.from(isRecord(parameters[0]) ? parameters : [{ params: parameters }], (group) => {
       checkRecord(group, 'each group');
       const { params, ...own } = group;
       checkArray(params, "a group's params");
-      const options = this.#merge(shared, own);
+      const options = this.#algorithm.merge(shared, own);
       const states = Array.from(params, (parameter) => {
         checkFloat(parameter, 'each parameter');
         checkWritable(parameter, 'a parameter');
@@ -233,7 +234,7 @@ export abstract class Optimizer {
         seen.add(parameter);
         return new ParameterState(parameter);
       });
-      return { options, rule: this.#algorithm.toRule(options), states };
+      return { options, states };
     });
     if (seen.size === 0) fail('ARGUMENT', 'expected at least one parameter, got none');
     for (const parameter of seen) {
@@ -244,6 +245,8 @@ export abstract class Optimizer {
     return groups;
   }
 }
+
+markAsOurs(Optimizer);
 
 export function checkOptimizer(value: unknown): asserts value is Optimizer {
   if (!(value instanceof Optimizer)) fail('ARGUMENT', `expected an optimizer, got ${describe(value)}`);

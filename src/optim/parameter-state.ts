@@ -11,7 +11,7 @@ import { type AnyTensor, type Tensor, view } from '../core/tensor.js';
 import { logChange } from '../core/undo-log.js';
 import type { Storage } from '../launch/storage.js';
 
-/** What an optimizer keeps for one parameter. All but `steps` are float32, in the parameter's shape. */
+/** What an optimizer keeps for one parameter. `first`, `second` and `master` are float32, in the parameter's shape. */
 export interface SavedParameterState {
   steps?: AnyTensor;
   /** SGD's momentum, or Adam's first moment. */
@@ -19,9 +19,12 @@ export interface SavedParameterState {
   second?: AnyTensor;
   /** The parameter's unrounded value. */
   master?: AnyTensor;
+  /** What the `update` of a subclass has put in its `state`. */
+  state?: Record<string, AnyTensor>;
 }
 
-type Slot = keyof SavedParameterState;
+export type NamedState = Readonly<Record<string, AnyTensor>>;
+type Slot = Exclude<keyof SavedParameterState, 'state'>;
 const slots: readonly Slot[] = ['steps', 'first', 'second', 'master'];
 
 /** The operands of one update. */
@@ -30,8 +33,20 @@ export interface StagedUpdate extends UpdateTensor {
   finish(): void;
 }
 
-function release(tensors: SavedParameterState): void {
-  for (const slot of slots) tensors[slot]?.release();
+function tensorsOf(saved: SavedParameterState): AnyTensor[] {
+  return [...slots.flatMap((slot) => saved[slot] ?? []), ...Object.values(saved.state ?? {})];
+}
+
+function release(saved: SavedParameterState): void {
+  for (const tensor of tensorsOf(saved)) tensor.release();
+}
+
+/** A copy of the state, with `change` applied to each tensor. */
+export function mapState(
+  state: NamedState,
+  change: (tensor: AnyTensor, key: string) => AnyTensor,
+): Record<string, AnyTensor> {
+  return Object.fromEntries(Object.entries(state).map(([key, tensor]) => [key, change(tensor, key)]));
 }
 
 /** Follows its parameter across overwrites and changes of dtype or device. */
@@ -42,25 +57,51 @@ export class ParameterState {
 
   constructor(readonly parameter: Tensor) {}
 
-  /** With `moments` of the two moment slots in use. New state stays in the current scope until `finish`. */
-  stageUpdate(gradient: Tensor, moments: number): StagedUpdate {
+  /** The float32 tensor to update. `finish` keeps it if it is a new master copy, and unless `isRounded`, rounds it. */
+  stageValue(): { value: Tensor; finish(isRounded?: boolean): void } {
     const { parameter } = this;
     context.recorder?.watch(this, () => this.#watch());
     parameter.storage.prepareWrite();
-    const zeros = (): Tensor => filled(parameter.layout.compacted(), 'float32', parameter.device, 0);
     const master = this.#needsMaster ? this.#refreshedMaster() : undefined;
+    const finish = (isRounded = false): void => {
+      if (master && !isRounded) copyInto(parameter, master);
+      this.#replace('master', master);
+    };
+    return { value: (master ?? parameter) as Tensor, finish };
+  }
+
+  /** With `moments` of the two moment slots in use. New state stays in the current scope until `finish`. */
+  stageUpdate(gradient: Tensor, moments: number): StagedUpdate {
+    const { parameter } = this;
+    const { value, finish: finishValue } = this.stageValue();
+    const zeros = (): Tensor => filled(parameter.layout.compacted(), 'float32', parameter.device, 0);
     const first = moments > 0 ? (this.#conformed('first') ?? zeros()) : undefined;
     const second = moments > 1 ? (this.#conformed('second') ?? zeros()) : undefined;
     const steps = this.#conformed('steps') ?? scalar(0, 'int32', parameter.device);
-    const rounded = master && this.#kernelCanWrite ? parameter : undefined;
+    const rounded = value !== parameter && this.#kernelCanWrite ? parameter : undefined;
     const finish = (): void => {
-      if (master && !rounded) copyInto(parameter, master);
-      this.#replace('master', master);
+      finishValue(rounded !== undefined);
       this.#replace('steps', steps);
       if (first) this.#replace('first', first);
       if (second) this.#replace('second', second);
     };
-    return { value: master ?? parameter, rounded, gradient, first, second, steps, finish };
+    return { value, rounded, gradient, first, second, steps, finish };
+  }
+
+  /** A user's state, on the parameter's device. */
+  namedState(): NamedState {
+    const { device } = this.parameter;
+    const { state = {} } = this.#tensors;
+    if (Object.values(state).some((tensor) => tensor.device !== device)) {
+      this.replaceNamedState(mapState(state, (tensor) => transferred(tensor, device)));
+    }
+    return this.#tensors.state ?? state;
+  }
+
+  replaceNamedState(state: NamedState): void {
+    for (const tensor of Object.values(state)) tensor.hold();
+    release({ state: this.#tensors.state });
+    this.#tensors.state = state;
   }
 
   /** Notes that the master copy matches the parameter as it is now. */
@@ -74,7 +115,9 @@ export class ParameterState {
     if (this.#tensors.master && this.#matched !== 'loaded' && this.#needsMaster) this.#refreshedMaster();
     // In a fixed order, so that equal states give equal files.
     const filledSlots = slots.filter((slot) => this.#tensors[slot] !== undefined);
-    return Object.fromEntries(filledSlots.map((slot) => [slot, view(this.#tensors[slot] as AnyTensor)]));
+    const saved = Object.fromEntries(filledSlots.map((slot) => [slot, view(this.#tensors[slot] as AnyTensor)]));
+    const { state } = this.#tensors;
+    return state ? { ...saved, state: mapState(state, (tensor) => view(tensor)) } : saved;
   }
 
   /** Checks and copies a saved state, and returns the function that installs it. */
@@ -93,9 +136,16 @@ export class ParameterState {
           ? map('copy', 'int32', [local])
           : filled(parameter.layout.compacted(), 'float32', parameter.device, local);
     }
+    if (saved.state !== undefined) {
+      checkRecord(saved.state, `${what}'s state`);
+      copies.state = mapState(saved.state as NamedState, (source, key) => {
+        checkTensor(source, `${what}'s state.${key}`);
+        return map('copy', source.dtype, [transferred(source, parameter.device)]);
+      });
+    }
     return () => {
       const [tensors, matched] = [this.#tensors, this.#matched];
-      for (const slot of slots) copies[slot]?.hold();
+      for (const copy of tensorsOf(copies)) copy.hold();
       [this.#tensors, this.#matched] = [copies, 'loaded'];
       logChange({
         undo: () => {
@@ -114,7 +164,7 @@ export class ParameterState {
   }
 
   #watch(): StateWatch {
-    const { steps, first, second, master } = this.#tensors;
+    const { steps, first, second, master, state } = this.#tensors;
     const [{ storage }, matched] = [this.parameter, this.#matched];
     // If the call itself has overwritten the parameter, so will each replay, whatever came before.
     const match = master === undefined || context.recorder?.hasWritten(storage) ? undefined : this.#match;
@@ -122,7 +172,7 @@ export class ParameterState {
       check: () => {
         const now = this.#tensors;
         const isSame = now.steps === steps && now.first === first && now.second === second && now.master === master;
-        if (!isSame || this.parameter.isDisposed) return 'expired';
+        if (!isSame || now.state !== state || this.parameter.isDisposed) return 'expired';
         return match === undefined || this.#match === match ? 'holds' : 'differs';
       },
       close: () => {

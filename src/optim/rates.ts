@@ -8,8 +8,8 @@ export interface Rates {
   readonly groups: readonly number[];
 }
 
-export function mapRates({ lr, groups }: Rates, change: (rate: number) => number): Rates {
-  return { lr: change(lr), groups: groups.map((rate) => change(rate)) };
+export function mapRates({ lr, groups }: Rates, change: (rate: number, group: number) => number): Rates {
+  return { lr: change(lr, 0), groups: groups.map((rate, group) => change(rate, group)) };
 }
 
 export function lowestRates(a: Rates, b: Rates): Rates {

@@ -1,5 +1,5 @@
 import { checkInteger, checkNumber, checkRecord } from '../core/checks.js';
-import { named } from '../core/errors.js';
+import { fail, named } from '../core/errors.js';
 import { refuseInRecording } from '../core/host-state.js';
 import { logChange } from '../core/undo-log.js';
 import { checkOptimizer, type Optimizer } from './optimizer.js';
@@ -12,7 +12,11 @@ export interface ScheduleState {
   groupLrs?: number[];
 }
 
-export type Curve = (steps: number, baseLr: number) => number;
+/** The rate of a group, from its starting rate. The optimizer's own `lr` follows the curve of group 0. */
+export type Curve = ((steps: number, baseLr: number, group: number) => number) & {
+  /** For a schedule that takes the momentum over too. */
+  momentum?(steps: number): number;
+};
 
 /** The schedules that last set an optimizer's rates: those made since anything else did, or the one that stepped. */
 interface Control {
@@ -32,17 +36,20 @@ export abstract class Schedule {
   readonly #curve: Curve;
   #state: ScheduleState;
 
-  protected constructor(name: string, optimizer: Optimizer, makeCurve: () => Curve) {
+  protected constructor(name: string, optimizer: Optimizer, makeCurve: (groupCount: number) => Curve) {
     named(name, () => checkOptimizer(optimizer));
     this.#name = name;
     this.#optimizer = optimizer;
-    this.#curve = named(name, makeCurve);
+    this.#curve = named(name, () => makeCurve(optimizer.rates.configured.groups.length));
     const { rates } = optimizer;
     const earlier = controls.get(optimizer);
     // A schedule that is to follow a warm-up starts from the full rate, not from the warm-up's first.
     const base = (earlier?.left.lr === rates.lr && earlier.found) || rates;
     this.#state = { steps: 0, baseLr: base.lr, ...(base.scheduled && { groupLrs: [...base.current.groups] }) };
-    const left = named(name, () => rates.withRates(lowestRates(rates.current, this.#ratesFor(this.#state))));
+    const left = named(name, () => {
+      const own = this.#ratesFor(this.#state);
+      return rates.withRates(base === rates ? own : lowestRates(rates.current, own));
+    });
     const joins = earlier?.found !== undefined && earlier.left === rates;
     this.#take(
       joins ? { ...earlier, schedules: [...earlier.schedules, this], left } : { schedules: [this], left, found: rates },
@@ -67,6 +74,7 @@ export abstract class Schedule {
     named(`${this.#name}.loadStateDict`, () => {
       const optimizer = this.#optimizer;
       const [previous, rates, control] = [this.#state, optimizer.rates, controls.get(optimizer) as Control];
+      const { cycledMomentum } = optimizer;
       checkRecord(state, 'the state');
       const loaded: ScheduleState = {
         steps: checkInteger(state.steps, 'steps', 0),
@@ -80,10 +88,12 @@ export abstract class Schedule {
         this.#take({ ...control, left: this.#resumed(control, loaded) });
       }
       this.#state = loaded;
+      this.#setMomentum();
       logChange({
         undo: () => {
           this.#state = previous;
           optimizer.rates = rates;
+          optimizer.cycledMomentum = cycledMomentum;
           controls.set(optimizer, control);
         },
       });
@@ -93,11 +103,16 @@ export abstract class Schedule {
   #take(control: Control): void {
     this.#optimizer.rates = control.left;
     controls.set(this.#optimizer, control);
+    this.#setMomentum();
+  }
+
+  #setMomentum(): void {
+    if (this.#curve.momentum) this.#optimizer.cycledMomentum = this.#curve.momentum(this.#state.steps);
   }
 
   #ratesFor({ steps, baseLr, groupLrs }: ScheduleState): Rates {
     const base = groupLrs ? { lr: baseLr, groups: groupLrs } : ratesAt(this.#optimizer.rates.configured, baseLr);
-    return mapRates(base, (rate) => this.#curve(steps, rate));
+    return mapRates(base, (rate, group) => this.#curve(steps, rate, group));
   }
 
   /** The rates of the run that `loaded` was saved from. */
@@ -110,4 +125,11 @@ export abstract class Schedule {
     const rates = (underWay.length > 0 ? underWay : places).map(({ each, state }) => each.#ratesFor(state));
     return left.withRates([...rates, ...(saved ? [saved.current] : [])].reduce(lowestRates));
   }
+}
+
+/** A value for all groups, or a list with one for each. */
+export function perGroup<T>(given: T | readonly T[], what: string, groupCount: number): readonly T[] {
+  if (!Array.isArray(given)) return new Array<T>(groupCount).fill(given as T);
+  if (given.length === groupCount) return [...given];
+  return fail('ARGUMENT', `expected one ${what}, or one for each of ${groupCount} groups, got ${given.length}`);
 }

@@ -1,11 +1,20 @@
 // Each schedule sets its optimizer's `lr` and every group's rate, starting from those that it has when the schedule is made.
-import { checkChoice, checkInteger, checkNumber, checkOptions, checkRecord } from '../core/checks.js';
+import {
+  checkArray,
+  checkChoice,
+  checkFunction,
+  checkInteger,
+  checkNumber,
+  checkOptions,
+  checkRecord,
+} from '../core/checks.js';
 import { describe, fail, named } from '../core/errors.js';
 import { refuseInRecording } from '../core/host-state.js';
+import { at } from '../core/layout.js';
 import { logChange } from '../core/undo-log.js';
 import { checkOptimizer, type Optimizer } from './optimizer.js';
 import { mapRates } from './rates.js';
-import { type Curve, Schedule } from './schedule.js';
+import { type Curve, perGroup, Schedule } from './schedule.js';
 
 export interface WarmupOption {
   /** The first steps, over which the rate rises in a straight line to its full value. Default 0. */
@@ -14,7 +23,8 @@ export interface WarmupOption {
 
 function warmedUp(warmupSteps: number, curve: Curve): Curve {
   checkInteger(warmupSteps, 'warmupSteps', 0);
-  return (steps, baseLr) => (steps < warmupSteps ? (baseLr * (steps + 1)) / warmupSteps : curve(steps, baseLr));
+  return (steps, baseLr, group) =>
+    steps < warmupSteps ? (baseLr * (steps + 1)) / warmupSteps : curve(steps, baseLr, group);
 }
 
 /** A warm-up: the rate's factor goes in a straight line from `startFactor` (1/3) to `endFactor` (1) over `totalIters` (5). */
@@ -57,6 +67,30 @@ export class StepLR extends Schedule {
       checkInteger(stepSize, 'stepSize', 1);
       checkNumber(gamma, 'gamma', 0);
       return warmedUp(warmupSteps, (steps, baseLr) => baseLr * gamma ** Math.floor(steps / stepSize));
+    });
+  }
+}
+
+/** Multiplies the rate by `gamma` (0.1) at each of the steps in `milestones`. */
+export class MultiStepLR extends Schedule {
+  constructor(optimizer: Optimizer, milestones: readonly number[], options?: { gamma?: number } & WarmupOption) {
+    super('MultiStepLR', optimizer, () => {
+      const { gamma = 0.1, warmupSteps = 0 } = checkOptions(options, ['gamma', 'warmupSteps']);
+      checkArray(milestones, 'the milestones');
+      const cuts = Array.from(milestones, (step) => checkInteger(step, 'each milestone', 0));
+      checkNumber(gamma, 'gamma', 0);
+      return warmedUp(warmupSteps, (steps, baseLr) => baseLr * gamma ** cuts.filter((cut) => cut <= steps).length);
+    });
+  }
+}
+
+/** The starting rate times a function of the steps taken: one function for all groups, or one for each. */
+export class LambdaLR extends Schedule {
+  constructor(optimizer: Optimizer, lrLambda: ((step: number) => number) | readonly ((step: number) => number)[]) {
+    super('LambdaLR', optimizer, (groupCount) => {
+      const factors = perGroup(lrLambda, 'function', groupCount);
+      for (const factor of factors) checkFunction(factor, 'lrLambda');
+      return (steps, baseLr, group) => baseLr * checkNumber(at(factors, group)(steps), `lrLambda(${steps})`, 0);
     });
   }
 }

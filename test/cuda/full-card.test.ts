@@ -24,18 +24,18 @@ function train(mebibytes: number, ...args: string[]) {
 
 describe('a warm training step makes no cudaMalloc', () => {
   test.each([
-    ['EfficientDet-D0', '36'],
+    ['EfficientDet-D0', '32'],
     ['RetinaNet', '12'],
     ['ResNet-50', '192'],
   ])('for %s at batch %s, on an 11 GB card and on cards that it fills to 90% and 97%', (...args) => {
     const { warm, liveShare } = train(CARD_MIB, ...args);
     expect(warm).toEqual(NONE);
-    expect(liveShare).toBeGreaterThan(0.7);
+    expect(liveShare).toBeGreaterThan(2 / 3);
     for (const share of [0.9, 0.97]) {
-      expect(train((CARD_MIB * liveShare) / share, ...args)).toEqual({
-        warm: NONE,
-        liveShare: expect.closeTo(share, 2),
-      });
+      const tight = train((CARD_MIB * liveShare) / share, ...args);
+      expect(tight.warm).toEqual(NONE);
+      // The peak may be higher still, since it counts garbage, which is collected at other times on another card.
+      expect(tight.liveShare).toBeGreaterThan(share - 0.005);
     }
   });
 

@@ -48,7 +48,7 @@ test('the maps round explicitly too', () => {
   const products = buildProducts();
   const isUnrounded = (name: string) =>
     UNROUNDED.test(readFileSync(products.find(({ source }) => source === name).object, 'latin1'));
-  expect(['map/dense.cu', 'map/strided.cu', 'softmax.cu'].map(isUnrounded)).toEqual([false, false, true]);
+  expect(['map/dense.cu', 'map/strided.cu', 'softmax/rows.cu'].map(isUnrounded)).toEqual([false, false, true]);
 });
 
 test.each(['64', '36', '90', '819'])('halves of %s channels move 16 bytes at a time', (channels) => {
@@ -106,11 +106,11 @@ test('a compiled function loads its kernel once, is captured as one launch, and 
   expect(bytesOf('a broadcast').profiled).toBe(3 * image + row);
 });
 
-test('in a graph, a large map with nothing to fuse still gets a kernel that moves 16 bytes', () => {
-  const [eager, recorded, , profiled] = run(H100, 'lone').programs;
-  expect(eager.notes).toEqual(['map.scalar']);
+test('a large map with nothing to fuse still gets a kernel that moves 16 bytes', () => {
+  const [eager, , , profiled] = run(H100, 'lone').programs;
+  expect(eager.notes).toEqual(['fused.map']);
   expect(profiled.facts.launches.map(({ kernel }) => kernel)).toEqual(['fused.map']);
-  expect(recorded.libraries[0].ptx).toContain('st.global.v4.b32');
+  expect(eager.libraries[0].ptx).toContain('st.global.v4.b32');
 });
 
 test('programs that differ in sizes, addresses, numbers and coefficients share a kernel', () => {
@@ -123,7 +123,8 @@ test('programs that differ in sizes, addresses, numbers and coefficients share a
 
 test('a program whose count passes 32 bits runs unfused, with a warning', () => {
   const { programs, warnings } = run(H100, 'huge');
-  expect(programs.map(({ notes }) => notes[0])).toEqual(['map.integer', 'fused.map', 'fused.map']);
+  // Its map then runs in two halves.
+  expect(programs.map(({ launches }) => launches.length)).toEqual([2, 1, 1]);
   expect(warnings).toEqual([expect.stringContaining('2^31')]);
 });
 

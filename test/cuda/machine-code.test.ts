@@ -10,6 +10,12 @@ describe('the compiled kernels', () => {
   let products: ReturnType<typeof buildProducts>;
   const heavy = () => products.filter(({ source }) => FOUR_FAMILIES.test(source));
   const product = (name: string) => products.find(({ source }) => source === name);
+  const functionsOf = (source: string, architecture: string): string[] => {
+    const args = ['-sass', '-arch', `sm_${architecture}`, product(source).object];
+    return execFileSync('cuobjdump', args, { encoding: 'latin1', maxBuffer: 2 ** 28 })
+      .split('Function : ')
+      .slice(1);
+  };
   beforeAll(() => {
     products = buildProducts();
   });
@@ -65,15 +71,27 @@ describe('the compiled kernels', () => {
         ...['80', '90a', '120'].map((architecture) => [source, architecture, /HMMA\.16816\.F32/, /MmaEngine/]),
       ]),
     ])('of %s use tensor cores on sm_%s (needs cuobjdump)', (source, architecture, instruction, chosen = /./) => {
-    const { object, kernels } = product(source);
-    const listing = execFileSync('cuobjdump', ['-sass', '-arch', `sm_${architecture}`, object], {
-      encoding: 'latin1',
-      maxBuffer: 2 ** 28,
-    });
-    const functions = listing.split('Function : ').slice(1);
+    const { kernels } = product(source);
+    const functions = functionsOf(source, architecture);
     expect(functions).toHaveLength(kernels.filter((kernel) => kernel.architecture === architecture).length);
     const expected = functions.filter((code) => chosen.test(code.split('\n')[0]));
     expect(expected).not.toEqual([]);
     expect(expected.filter((code) => !instruction.test(code)).map((code) => code.split('\n')[0])).toEqual([]);
+  });
+
+  test.runIf(hasCuobjdump || process.env.CI)(
+    "store Turing's next tile only after a step's multiplies (needs cuobjdump)",
+    () => {
+      const functions = functionsOf('gemm/mma_float16.cu', '75');
+      expect(functions).not.toEqual([]);
+      for (const code of functions)
+        expect(code.slice(code.indexOf('HMMA'), code.lastIndexOf('HMMA'))).not.toContain('STS');
+    },
+  );
+
+  test.runIf(hasCuobjdump || process.env.CI)("prefetch Hopper's tensor maps (needs cuobjdump)", () => {
+    const functions = functionsOf('hopper/wgmma_float16.cu', '90a');
+    expect(functions).not.toEqual([]);
+    for (const code of functions) expect(code.includes('UTMACCTL.PF'), code.split('\n')[0]).toBe(true);
   });
 });

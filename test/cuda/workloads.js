@@ -86,6 +86,7 @@ const CONVOLUTIONS = [
   { x: [2, 2, 9, 17], w: [8, 2, 2, 5], stride: [1, 3], dilation: 2, padding: 2, dtypes: FLOATS },
   { x: [2, 7, 9, 10], w: [7, 1, 3, 3], groups: 7 },
   { x: [2, 16, 9, 10], w: [16, 1, 2, 3], groups: 16, dilation: 2, dtypes: FLOATS },
+  ...[3, 5].map((size) => ({ x: [2, 16, 5, 9], w: [16, 1, 1, size], groups: 16, dtypes: HALVES })),
   ...[3, 5].flatMap((size) =>
     [1, 2].map((stride) => ({
       x: [2, 16, 11, 14],
@@ -266,6 +267,33 @@ add('softmax and cross entropy', ({ reals, integers }) => [
   ...withGradients([reals([9, 700], 'float16')], (x) => hc.crossEntropy(x, integers([9], 'int32', 0, 699)), reals),
 ]);
 
+add('softmax, cross entropy and maxima of rows that fit in registers, or do not', ({ reals, integers }) =>
+  [24, 21, 40_000].flatMap((length) => [
+    ...withGradients([reals([9, length], 'float16')], (x) => x.softmax(1), reals),
+    ...withGradients([reals([9, length], 'float16')], (x) => hc.crossEntropy(x, integers([9], 'int32', 0, 20)), reals),
+    reals([9, length], 'float16').argmax({ dim: 1 }),
+    reals([9, length], 'float16').argmax({ dim: 0 }),
+  ]),
+);
+
+add('the places of what is not zero', ({ integers, device }) => {
+  const [mask, positions] = [integers([5000], 'uint8', 1, 9).to('bool'), hc.zeros([5000], { dtype: 'int32', device })];
+  launch('compact', { length: 5000, count: 5000 }, { mask, positions });
+  return [positions];
+});
+
+add('indexing of whole vectors, and many sums into few places', ({ integers }) =>
+  [
+    ['float32', 8],
+    ['float32', 1],
+    ['int32', 1],
+  ].flatMap(([dtype, width]) => {
+    const [table, source] = [integers([2, width], dtype), integers([600, width], dtype)];
+    const index = integers([600, 1], 'int32', 0, 1).expand([600, width]);
+    return [table.gather(0, index), table.scatter(0, index, source), table.scatterAdd(0, index, source)];
+  }),
+);
+
 add('a short sort and a long one', ({ integers }) =>
   [50, 3000].map((length) => integers([3, length], 'float16', -99, 99).sort({ dim: 1 }).indices),
 );
@@ -281,8 +309,14 @@ for (const dtype of ['uint8', 'float16', 'float32', 'int32', 'int64']) {
 
 for (const channels of [16, 12, 3]) {
   add(`pooling of ${channels} channels`, ({ image }) =>
-    [(x) => x.maxPool2d(3, { stride: 2, padding: 1 }), (x) => x.avgPool2d(2)].flatMap((pool) =>
-      withGradients([image([2, channels, 9, 10], 'float16')], pool, image),
+    [hc.maxPool2d, hc.avgPool2d].flatMap((pool) =>
+      [
+        [2, 2],
+        [3, 2],
+        [3, 1],
+      ].flatMap(([side, stride]) =>
+        withGradients([image([2, channels, 9, 10], 'float16')], (x) => pool(x, side, { stride, padding: 1 }), image),
+      ),
     ),
   );
 }

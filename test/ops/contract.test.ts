@@ -16,7 +16,7 @@ const NOT_OPS = [
   'Tensor HalfcoreError',
   'tensor zeros ones full rand randn arange linspace eye randint randperm zerosLike onesLike manualSeed',
   'to detach clone contiguous assign',
-  'dispose scope keep grad noGrad checkpoint customOp compile',
+  'dispose scope keep grad noGrad checkpoint customOp kernel compile',
   'devices defaultDevice setDefaultDevice synchronize setNumThreads',
   'assertClose allclose',
   'profile tune memoryStats resetPeakMemory setMemoryLimit emptyCache',

@@ -2,7 +2,7 @@ import * as hc from 'halfcore';
 import { describe, expect, test } from 'vitest';
 import { Nd } from '../reference/array.ts';
 import { conv2d, convGradients, convTranspose2d } from '../reference/conv.ts';
-import { denseVariants, expectKernels, FLOATS, quick } from '../support/device.ts';
+import { denseVariants, expectKernels, FLOATS, onCuda, quick } from '../support/device.ts';
 import { EXACT, expectArray, expectValues } from '../support/expect.ts';
 import { Random } from '../support/random.ts';
 import { leaf, toTensor } from '../support/tensors.ts';
@@ -71,8 +71,34 @@ const DEPTHWISE = [
     padding: [1, 0, 2, 1],
     quick: true,
   },
+  { name: 'depthwise 1x3', x: [2, 16, 5, 9], w: [16, 1, 1, 3], padding: [0, 1], quick: true },
+  { name: 'depthwise 2x5', x: [2, 16, 5, 9], w: [16, 1, 2, 5], padding: [0, 2], quick: true },
   { name: 'depthwise over many pixels', x: [3, 8, 37, 39], w: [8, 1, 3, 3], padding: 1 },
 ].map((shape) => ({ ...shape, groups: shape.x[1], variants: () => ['depthwise'] }));
+
+// As in ResNeXt and RegNet.
+const NARROW_GROUPS = [
+  {
+    name: 'groups of 4',
+    x: [2, 80, 19, 21],
+    w: [80, 4, 3, 3],
+    groups: 20,
+    padding: 1,
+    activation: 'relu',
+    quick: true,
+  },
+  { name: 'groups of 4 at stride 2', x: [2, 32, 12, 41], w: [32, 4, 3, 3], groups: 8, stride: 2, padding: 1 },
+  { name: 'groups of 2, dilated', x: [3, 16, 35, 9], w: [16, 2, 3, 2], groups: 8, dilation: [3, 2], padding: [3, 0] },
+].map((shape) => ({ ...shape, variants: (dtype: string) => (onCuda ? denseVariants(dtype) : ['narrow']) }));
+const WIDER_GROUPS = [8, 16].map((size) => ({
+  name: `groups of ${size}`,
+  x: [2, 48, 9, 10],
+  w: [48, size, 3, 3],
+  groups: 48 / size,
+  padding: 1,
+  // Which of the two takes them depends on the CPU's vectors.
+  variants: (dtype: string) => ['narrow', ...denseVariants(dtype)],
+}));
 
 const MULTIPLIER = {
   name: 'two filters a channel',
@@ -87,7 +113,9 @@ const TRANSPOSED = [
   { name: 'transposed, odd groups', x: [2, 6, 5, 6], w: [6, 5, 3, 3], groups: 2, stride: 3, outputPadding: [2, 1] },
 ].map((shape) => ({ ...shape, transposed: true }));
 
-const SHAPES = [...DENSE, ...DEPTHWISE, MULTIPLIER, ...TRANSPOSED].filter((shape) => shape.quick || !quick);
+const SHAPES = [...DENSE, ...DEPTHWISE, ...NARROW_GROUPS, ...WIDER_GROUPS, MULTIPLIER, ...TRANSPOSED].filter(
+  (shape) => shape.quick || !quick,
+);
 
 for (const { name, x: xShape, w: wShape, quick: _, variants = denseVariants, transposed, ...options } of SHAPES) {
   describe(`convolution: ${name}`, () => {

@@ -111,3 +111,22 @@ test('nms needs memory linear in the number of boxes', () => {
   const bitMatrix = (count * count) / 8;
   expect(peakBytes - liveBytes).toBeLessThan(bitMatrix / 4);
 });
+
+test.each([0, 0.3, 0.7])(
+  'nms at %d of boxes of every size, strewn over a wide field, with some that are huge or empty',
+  (iouThreshold) => {
+    const random = new Random('strewn');
+    const count = quick ? 3000 : 6000;
+    const boxes = mapLines(new Nd([count, 4]), -1, () => {
+      const [x, y] = [random.integer(-2000, 2000), random.integer(-2000, 2000)];
+      const reach = 2 ** (random.integer(0, 200) === 0 ? 11 : random.integer(0, 7));
+      return [x, y, x + random.integer(0, reach), y + random.integer(-1, reach)];
+    });
+    // Every other box is its neighbour, moved a little.
+    for (let at = 4; at < boxes.data.length; at += 8)
+      for (const k of range(4)) boxes.data[at + k] = boxes.data[at + k - 4] + 2;
+    const scores = build([count], () => random.integer(0, 1000) / 1024);
+    const kept = hc.nms(toTensor(boxes, 'float32'), toTensor(scores, 'float32'), { iouThreshold });
+    expectArray(kept, nms(boxes, scores, { iouThreshold }), EXACT);
+  },
+);

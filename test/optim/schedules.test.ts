@@ -1,11 +1,12 @@
 import * as hc from 'halfcore';
 import { describe, expect, test } from 'vitest';
+import { expectEagerBits, times } from '../compile/oracle.ts';
 import { expectError } from '../support/expect.ts';
 import { useFolder } from '../support/files.ts';
 import { appliedRates, nearRates, optimizerWithGroups } from '../support/rates.ts';
 import { parameter } from '../support/tensors.ts';
 
-const { CosineAnnealingLR, LinearLR, ReduceLROnPlateau, SGD, StepLR } = hc.optim;
+const { CosineAnnealingLR, LambdaLR, LinearLR, MultiStepLR, OneCycleLR, ReduceLROnPlateau, SGD, StepLR } = hc.optim;
 const folder = useFolder();
 const sgd = (lr = 8) => new SGD([parameter([0])], { lr });
 const near = (rates: number[]) => rates.map((rate) => expect.closeTo(rate, 12));
@@ -25,6 +26,13 @@ const CURVES = [
   ['a cosine after a warm-up', (o) => new CosineAnnealingLR(o, 5, { warmupSteps: 2 }), [4, 8, 8, 6, 2, 0]],
   ['steps', (o) => new StepLR(o, 2, { gamma: 0.5 }), [8, 8, 4, 4, 2]],
   ['steps after a warm-up', (o) => new StepLR(o, 3, { gamma: 0.5, warmupSteps: 2 }), [4, 8, 8, 4]],
+  ['milestones', (o) => new MultiStepLR(o, [3, 1, 3], { gamma: 0.5 }), [8, 4, 4, 1, 1]],
+  ['a function', (o) => new LambdaLR(o, (step) => 2 / (1 + step)), [16, 8, 16 / 3, 4]],
+  [
+    'one cycle',
+    (o) => new OneCycleLR(o, 40, 6, { pctStart: 0.5, divFactor: 4, finalDivFactor: 10, annealStrategy: 'linear' }),
+    [10, 25, 40, 27, 14, 1, 1],
+  ],
 ] as const;
 
 test.each(CURVES)('%s, also across a saved state', (_, make, expected) => {
@@ -218,3 +226,45 @@ test.each([
   [() => new LinearLR(sgd(), { steps: 3 }), 'LinearLR', 'totalIters'],
   [() => new ReduceLROnPlateau(sgd()).step(hc.tensor(1)), 'ReduceLROnPlateau', 'number'],
 ])('%s is refused', (misuse, ...mentions) => expectError(misuse, 'ARGUMENT', ...mentions));
+
+test('a function, or a peak, may be given for each group', () => {
+  const optimizer = optimizerWithGroups([1, 2]);
+  new LambdaLR(optimizer, [() => 0.5, () => 3]);
+  expect(appliedRates(optimizer)).toEqual(nearRates([0.5, 6]));
+  const cycled = optimizerWithGroups([1, 2]);
+  new OneCycleLR(cycled, [50, 5], { totalSteps: 10, cycleMomentum: false });
+  expect(appliedRates(cycled)).toEqual(nearRates([2, 0.2]));
+  expectError(() => new OneCycleLR(sgd(), [1, 2], 10), 'ARGUMENT', 'each of 1 groups');
+  expectError(() => new OneCycleLR(sgd(), 1, {}), 'ARGUMENT', 'totalSteps');
+  expectError(() => new LambdaLR(sgd(), () => Number.NaN), 'ARGUMENT', 'lrLambda(0)');
+});
+
+test.each([SGD, hc.optim.AdamW])("one cycle moves %o's momentum, in replays and after resuming too", (Kind) =>
+  expectEagerBits((compile) => {
+    const train = (cycleMomentum: boolean, resumesAt = -1) => {
+      const weight = parameter([1, -2]);
+      const optimizer = new Kind([weight]);
+      let schedule = new OneCycleLR(optimizer, 0.1, 14, { cycleMomentum });
+      const step = compile(() => {
+        optimizer.zeroGrad();
+        weight.square().sum().backward();
+        optimizer.step();
+      });
+      times(14, (call) => {
+        if (call === resumesAt) {
+          const states = [optimizer.stateDict(), schedule.stateDict()];
+          optimizer.loadStateDict(states[0]);
+          schedule = new OneCycleLR(optimizer, 0.1, 14);
+          schedule.loadStateDict(states[1]);
+        }
+        step();
+        schedule.step();
+      });
+      return weight.toArray();
+    };
+    const cycled = train(true);
+    expect(train(true, 6)).toEqual(cycled);
+    expect(train(false)).not.toEqual(cycled);
+    return cycled;
+  }),
+);

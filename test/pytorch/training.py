@@ -17,10 +17,11 @@ class SmallNet(nn.Module):
         return self.head(F.max_pool2d(self.norm(self.conv(x)).relu(), 2).mean((2, 3)))
 
 
-def train(name, options, state, batches):
+def train(name, options, state, batches, cycle_peak):
     model = SmallNet().double()
     model.load_state_dict(state)
     optimizer = getattr(torch.optim, name)(model.parameters(), **{snake_case(k): v for k, v in options.items()})
+    schedule = cycle_peak and torch.optim.lr_scheduler.OneCycleLR(optimizer, cycle_peak, 21)
     losses = []
     for images, labels in batches:
         optimizer.zero_grad()
@@ -28,6 +29,8 @@ def train(name, options, state, batches):
         loss.backward()
         nn.utils.clip_grad_norm_(model.parameters(), 0.5)
         optimizer.step()
+        if schedule:
+            schedule.step()
         losses.append(loss.item())
     return {"losses": losses, "state": model.state_dict()}
 

@@ -14,21 +14,25 @@ test.each([
   ['SGD', { lr: 0.1, momentum: 0.9, weightDecay: 0.01, nesterov: true }],
   ['Adam', { lr: 0.01, weightDecay: 0.01 }],
   ['AdamW', { lr: 0.01, weightDecay: 0.1, betas: [0.8, 0.99] }],
-])(`20 clipped steps of %s follow PyTorch's, seed ${seed}`, (name, options) => {
+  ['SGD', {}, 0.1],
+  ['AdamW', {}, 0.01],
+])(`20 clipped steps of %s with %j follow PyTorch's, seed ${seed}`, (name, options, cyclePeak = null) => {
   hc.manualSeed(Number(seed));
   const model = new SmallNet();
   const batches = Array.from({ length: 20 }, () => stripes());
   const start = Object.fromEntries(Object.entries(model.stateDict()).map(([key, tensor]) => [key, send(tensor)]));
   const data = batches.map(({ images, labels }) => [send(images), send(labels)]);
-  const theirs = python('training', 'train', name, options, start, data);
+  const theirs = python('training', 'train', name, options, start, data, cyclePeak);
 
   const optimizer = new optim[name](model.parameters(), options);
+  const schedule = cyclePeak && new optim.OneCycleLR(optimizer, cyclePeak, 21);
   const losses = batches.map(({ images, labels }) => {
     optimizer.zeroGrad();
     const loss = hc.crossEntropy(model.forward(images), labels);
     loss.backward();
     optim.clipGradNorm(model.parameters(), 0.5);
     optimizer.step();
+    schedule?.step();
     return loss.item();
   });
 
@@ -51,6 +55,9 @@ test.each([
     ['CosineAnnealingLR', [20], { etaMin: 0.01 }],
     ['CosineAnnealingLR', [20], {}],
     ['CosineAnnealingLR', [20], { etaMin: 0.001, warmupSteps: 5 }],
+    ['MultiStepLR', [[2, 9, 9]], { gamma: 0.3 }],
+    ['OneCycleLR', [0.4, 20], { cycleMomentum: false }],
+    ['OneCycleLR', [0.4, 23], { cycleMomentum: false, pctStart: 0.2, annealStrategy: 'linear', divFactor: 5 }],
     ['StepLR', [3], { gamma: 0.7 }],
     ['ReduceLROnPlateau', [], { patience: 2, factor: 0.3 }],
     ['ReduceLROnPlateau', [], { mode: 'max', factor: 0.5, patience: 1, threshold: 0.1, cooldown: 2, minLr: 0.05 }],

@@ -39,6 +39,13 @@ void dispatch(Backend& backend, ScanParams& params, const ScanOperands& operands
   backend.run(params);
 }
 
+void dispatch(Backend& backend, CompactParams& params, const CompactOperands& operands) {
+  params.mask = operands.mask.array({params.length});
+  params.positions = operands.positions.integers({params.count});
+  require(params.mask.dtype == DType::Bool, "expected a mask");
+  backend.run(params);
+}
+
 void dispatch(Backend& backend, SortParams& params, const SortOperands& operands) {
   params.in = operands.x.array({params.rows, params.length});
   params.order = operands.order.integers({params.rows, params.length});

@@ -49,6 +49,13 @@ struct ScanParams {
   Array in, out;
 };
 
+// The positions of the first `count` truths among `length`, in order. There must be so many.
+struct CompactParams {
+  int64_t length, count;
+  Array mask;
+  int32_t* positions;
+};
+
 // The stable order of each row of [rows, length], by math::sortKey. Any dtype but Int64; rows * length < 2^31.
 struct SortParams {
   int64_t rows, length;

@@ -37,7 +37,7 @@ void dispatch(Backend& backend, UpdateParams& params, const UpdateOperands& oper
   }
   params.tensors = tensors.data();
   params.tensorCount = std::ssize(tensors);
-  params.rate = operands.rate.floats({1});
+  params.scheduled = {operands.rate.floats({1}), operands.momentum.floats({1})};
   params.firstOverflow = operands.firstOverflow.integers({1});
   backend.run(params);
 }

@@ -29,11 +29,17 @@ struct UpdateRule {
   float oneMinusBeta1, oneMinusBeta2, eps;  // Float32 holds 0.001 far better than 0.999.
 };
 
+// Each is optional, and one number.
+struct ScheduledNumbers {
+  const float* rate;      // In place of `lr`.
+  const float* momentum;  // In place of SGD's `momentum`, or of Adam's `oneMinusBeta1`.
+};
+
 struct UpdateParams {
   UpdateRule rule;
   const UpdateTensor* tensors;
   int64_t tensorCount;
-  const float* rate;             // Optional: one number, in place of rule.lr.
+  ScheduledNumbers scheduled;
   const int32_t* firstOverflow;  // Optional. Unless it holds kNoOverflow, nothing at all is changed.
 };
 

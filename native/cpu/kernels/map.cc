@@ -2,6 +2,7 @@
 
 #include "cpu/kernels/elementwise/formulas.h"
 #include "cpu/kernels/elementwise/tiles.h"
+#include "cpu/scalar/kernels.h"
 #include "math/convert.h"
 #include "math/elementwise.h"
 
@@ -77,6 +78,12 @@ void mapTiles(const MapParams& params, const MapTiles& tiles, int64_t begin, int
 }
 
 void map(const CpuContext& context, const MapParams& params) {
+  const Strided& source = params.inputs[0].view;
+  const int last = params.extents.rank - 1;
+  const bool movesRows = static_cast<math::Formula>(params.formula) == math::Formula::copy && last > 0 &&
+                         source.data != nullptr && source.dtype == params.out.dtype && source.strides[last] == 1 &&
+                         params.out.strides[last] == 1;
+  if (movesRows) return scalar::copyRows(context, params);
   context.host.noteKernel(params.integer ? "map.integer" : "map.tiled");
   const MapTiles tiles(params);
   parallelRanges(context, tiles.count, tiles.elementsEach * (params.integer ? 4 : 1),

@@ -35,8 +35,9 @@ struct Reducer {
   }
 };
 
+// All but the combining of the lanes.
 template <Kind kKind>
-float reduceRow(Array in, int64_t length, const float* centers) {
+HC_INLINE Vec reduceToVector(Array in, int64_t length, const float* centers) {
   using R = Reducer<kKind>;
   const Vec center = R::kHasCenter ? *centers : 0.0f;
   Vec result = R::kNeutral;
@@ -47,7 +48,69 @@ float reduceRow(Array in, int64_t length, const float* centers) {
     const int64_t count = least(kLanes, length - i);
     result = R::combine(result, select(firstLanes(count), R::term(load(in, i, Part(count)), center), R::kNeutral));
   }
-  return acrossLanes(result, R::combine).lanes[0];
+  return result;
+}
+
+template <Kind kKind>
+float reduceRow(Array in, int64_t length, const float* centers) {
+  return acrossLanes(reduceToVector<kKind>(in, length, centers), Reducer<kKind>::combine).lanes[0];
+}
+
+// Up to kLanes rows that follow each other, one to a lane. A transposition combines all their lanes at once, in the
+// order of reduceRow.
+template <Kind kKind>
+HC_INLINE Vec reduceRows(Array in, int64_t length, int64_t rows, const float* centers) {
+  using R = Reducer<kKind>;
+  Floats block[kLanes];
+  withFloatType(in.dtype, [&](auto dtype) HC_LAMBDA {
+    const auto fill = [&](const auto& vectorOf) HC_LAMBDA {
+      HC_UNROLL
+      for (int lane = 0; lane < kLanes; ++lane) block[lane] = vectorOf(least(lane, rows - 1)).lanes;
+    };
+    const Array typed{in.data, dtype};
+    if (length <= kLanes) {
+      const Part part(length);
+      const Mask isInside = firstLanes(length);
+      return fill([&](int64_t row) HC_LAMBDA {
+        const Vec term = R::term(load(typed, row * length, part), R::kHasCenter ? centers[row] : 0.0f);
+        return R::combine(R::kNeutral, select(isInside, term, R::kNeutral));
+      });
+    }
+    for (int lane = 0; lane < kLanes; ++lane) {
+      const int64_t row = least(lane, rows - 1);
+      block[lane] =
+          reduceToVector<kKind>(advance(typed, row * length), length, R::kHasCenter ? centers + row : nullptr).lanes;
+    }
+  });
+  transpose(block);
+  HC_UNROLL
+  for (int distance = kLanes / 2; distance > 0; distance /= 2) {
+    HC_UNROLL
+    for (int lane = 0; lane < distance; ++lane) block[lane] = R::combine(block[lane], block[lane + distance]).lanes;
+  }
+  return block[0];
+}
+
+// Rows so short that combining their lanes one row at a time would be much of the work.
+bool hasShortRows(Lines lines) { return lines.inner == 1 && lines.length <= 16 * kLanes && lines.outer >= kLanes; }
+
+template <Kind kKind>
+void reduceShortRows(const CpuContext& context, const ReduceParams& params) {
+  const int64_t rows = params.lines.outer;
+  const int64_t length = params.lines.length;
+  parallelRanges(
+      context, divideUp(rows, kColumnsAtOnce), kColumnsAtOnce * (length + 4), [&](int64_t begin, int64_t end) {
+        alignas(kCacheLine) float results[kColumnsAtOnce];
+        for (int64_t first = begin * kColumnsAtOnce; first < end * kColumnsAtOnce; first += kColumnsAtOnce) {
+          const int64_t count = least(kColumnsAtOnce, rows - first);
+          for (int64_t row = first; row < first + count; row += kLanes) {
+            store(results + row - first,
+                  reduceRows<kKind>(advance(params.in, row * length), length, least(kLanes, rows - row),
+                                    Reducer<kKind>::kHasCenter ? params.center + row : nullptr));
+          }
+          storeColumns(results, count, Reducer<kKind>::kIsSum ? params.scale : 1.0f, advance(params.out, first));
+        }
+      });
 }
 
 // Reads row by row, which is the order of memory.
@@ -71,6 +134,7 @@ void reduceColumns(Array in, int64_t length, int64_t stride, int64_t width, cons
 template <Kind kKind>
 void reduceStretches(const CpuContext& context, const ReduceParams& params, int64_t stretch) {
   const Lines lines = params.lines;
+  if (hasShortRows(lines)) return reduceShortRows<kKind>(context, params);
   const int64_t stretches = divideUp(lines.length, stretch);
   const int64_t blocks = divideUp(lines.inner, kColumnsAtOnce);
   const int64_t cost = least(stretch, lines.length) * least(lines.inner, kColumnsAtOnce) + 32;
@@ -114,13 +178,42 @@ void reduceValues(const CpuContext& context, const ReduceParams& params) {
   reduceValues(context, {rest, shorter, partial, params.out, nullptr, params.scale});
 }
 
-int64_t findInRow(Array in, int64_t length, bool wantsMax) {
-  const Vec best = (wantsMax ? reduceRow<Kind::Max> : reduceRow<Kind::Min>)(in, length, nullptr);
+HC_INLINE int64_t findInRow(Array in, int64_t length, Vec best) {
   for (int64_t i = 0;; i += kLanes) {
     const Vec x = load(in, i, partOf(length - i));
     const uint32_t found = bitsOf(x == best || math::isNan(x));
     if (found != 0) return i + __builtin_ctz(found);
   }
+}
+
+// With no branch on where the best is, which could not be predicted.
+HC_INLINE int64_t findInShortRow(Array in, int64_t length, Vec best) {
+  uint64_t found = 0;
+  for (int64_t i = 0; i < length; i += kLanes) {
+    const Vec x = load(in, i, partOf(length - i));
+    found |= uint64_t{bitsOf(x == best || math::isNan(x))} << i;
+  }
+  return __builtin_ctzll(found);
+}
+
+template <Kind kKind>
+void findInRows(const CpuContext& context, const ReduceParams& params) {
+  const int64_t length = params.lines.length;
+  const int64_t rowsEach = hasShortRows(params.lines) ? kLanes : 1;
+  parallelRanges(
+      context, divideUp(params.lines.outer, rowsEach), 2 * rowsEach * length, [&](int64_t begin, int64_t end) {
+        for (int64_t first = begin * rowsEach; first < end * rowsEach; first += rowsEach) {
+          const int64_t rows = least(rowsEach, params.lines.outer - first);
+          const Array in = advance(params.in, first * length);
+          const Vec best =
+              rowsEach > 1 ? reduceRows<kKind>(in, length, rows, nullptr) : reduceRow<kKind>(in, length, nullptr);
+          for (int64_t row = 0; row < rows; ++row) {
+            const Array own = advance(in, row * length);
+            static_cast<int32_t*>(params.out.data)[first + row] = static_cast<int32_t>(
+                length <= 64 ? findInShortRow(own, length, best.lanes[row]) : findInRow(own, length, best.lanes[row]));
+          }
+        }
+      });
 }
 
 Words findInColumns(Array in, int64_t length, int64_t stride, Part part, bool wantsMax) {
@@ -139,6 +232,7 @@ Words findInColumns(Array in, int64_t length, int64_t stride, Part part, bool wa
 void findPositions(const CpuContext& context, const ReduceParams& params) {
   const Lines lines = params.lines;
   const bool wantsMax = params.kind == Kind::ArgMax;
+  if (lines.inner == 1) return (wantsMax ? findInRows<Kind::Max> : findInRows<Kind::Min>)(context, params);
   const int64_t blocks = divideUp(lines.inner, kLanes);
   auto* out = static_cast<int32_t*>(params.out.data);
   parallelRanges(context, lines.outer * blocks, lines.length * least(lines.inner, kLanes),
@@ -146,13 +240,9 @@ void findPositions(const CpuContext& context, const ReduceParams& params) {
                    for (int64_t item = begin; item < end; ++item) {
                      const int64_t column = item % blocks * kLanes;
                      const Array in = advance(params.in, item / blocks * lines.length * lines.inner + column);
-                     if (lines.inner == 1) {
-                       out[item] = static_cast<int32_t>(findInRow(in, lines.length, wantsMax));
-                     } else {
-                       const Part part = partOf(lines.inner - column);
-                       storeWords(out + item / blocks * lines.inner + column,
-                                  findInColumns(in, lines.length, lines.inner, part, wantsMax), part);
-                     }
+                     const Part part = partOf(lines.inner - column);
+                     storeWords(out + item / blocks * lines.inner + column,
+                                findInColumns(in, lines.length, lines.inner, part, wantsMax), part);
                    }
                  });
 }

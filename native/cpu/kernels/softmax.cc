@@ -1,4 +1,4 @@
-#include "cpu/kernels/kernels.h"
+#include "cpu/kernels/elementwise/tiles.h"
 #include "cpu/scalar/kernels.h"
 #include "cpu/simd/functions.h"
 #include "math/convert.h"
@@ -13,12 +13,12 @@ constexpr int64_t kStepsInGroup = 256 * kStepsInBlock;
 // Lines of up to so many steps keep their exponentials between passes.
 constexpr int64_t kKeptSteps = 4096 / kLanes;
 
-// One vector's worth of a walk along lines.
+// One vector's worth of a walk along lines. `Lanes` is Whole or Part.
+template <class Lanes>
 struct Step {
   int64_t number;
   int64_t index;
-  int64_t lanes;
-  Words positions;  // Along the line.
+  Lanes lanes;
 };
 
 // Either one dense line, whose elements fill the lanes, or one line in each lane.
@@ -28,11 +28,19 @@ struct Walk {
   int64_t firstLine, lines;
 
   HC_INLINE int64_t steps() const { return kIsRow ? divideUp(length, kLanes) : length; }
+  // Along the line.
+  HC_INLINE Words positionsAt(int64_t step) const {
+    return kIsRow ? laneNumbers() + static_cast<uint32_t>(step * kLanes) : allWords(step);
+  }
 
-  HC_INLINE Step at(int64_t step) const {
-    if (!kIsRow) return {step, start + step * stride, lines, allWords(step)};
-    const int64_t first = step * kLanes;
-    return {step, start + first, least(kLanes, length - first), laneNumbers() + static_cast<uint32_t>(first)};
+  template <class Visit>
+  HC_INLINE void forEach(int64_t first, int64_t end, const Visit& visit) const {
+    const int64_t pitch = kIsRow ? kLanes : stride;
+    const int64_t wholeEnd = least(end, kIsRow ? length / kLanes : (lines == kLanes ? length : 0));
+    int64_t number = first;
+    for (; number < wholeEnd; ++number) visit(Step<Whole>{number, start + number * pitch, {}});
+    for (; number < end; ++number)
+      visit(Step<Part>{number, start + number * pitch, Part(kIsRow ? length % kLanes : lines)});
   }
 
   // Gives each line's result in all of its lanes.
@@ -42,11 +50,10 @@ struct Walk {
     Vec group = neutral;
     for (int64_t first = 0; first < steps(); first += kStepsInBlock) {
       Vec block = neutral;
-      for (int64_t number = first; number < least(first + kStepsInBlock, steps()); ++number) {
-        const Step step = at(number);
-        const Vec value = term(step);
-        block = combine(block, kIsRow && step.lanes < kLanes ? select(firstLanes(step.lanes), value, neutral) : value);
-      }
+      forEach(first, least(first + kStepsInBlock, steps()), [&](const auto step) HC_LAMBDA {
+        const bool overhangs = kIsRow && kIsPart<decltype(step.lanes)>;
+        block = combine(block, overhangs ? select(firstLanes(length % kLanes), term(step), neutral) : term(step));
+      });
       group = combine(group, block);
       if ((first + kStepsInBlock) % kStepsInGroup != 0) continue;
       total = combine(total, group);
@@ -63,15 +70,13 @@ struct Walk {
 
   template <class Value>
   HC_INLINE void write(Array out, const Value& value) const {
-    for (int64_t number = 0; number < steps(); ++number) {
-      const Step step = at(number);
-      store(out, step.index, value(step), Part(step.lanes));
-    }
+    forEach(0, steps(), [&](const auto step) HC_LAMBDA { store(out, step.index, value(step), step.lanes); });
   }
 };
 
-HC_INLINE Vec read(Array array, const Step& step) {
-  return step.lanes == kLanes ? load(array, step.index) : load(array, step.index, Part(step.lanes));
+template <class Lanes>
+HC_INLINE Vec read(Array array, Step<Lanes> step) {
+  return load(array, step.index, step.lanes);
 }
 
 template <bool kIsRow, class Raised>
@@ -95,9 +100,9 @@ HC_INLINE void crossEntropy(const SoftmaxParams& params, const Walk<kIsRow>& wal
   const Mask isIgnored = isEqual(labels, allWords(kIgnored));
   const float share = params.smoothing / static_cast<float>(walk.length);
   const bool spreadsUnevenly = params.weights != nullptr && params.smoothing != 0;
-  const auto weightAt = [&](const Step& step) HC_LAMBDA {
+  const auto weightAt = [&](const auto step) HC_LAMBDA {
     if (!spreadsUnevenly) return Vec(1.0f);
-    return kIsRow ? load(params.weights + step.number * kLanes, Part(step.lanes)) : Vec(params.weights[step.number]);
+    return kIsRow ? load(params.weights + step.number * kLanes, step.lanes) : Vec(params.weights[step.number]);
   };
   Vec targetTotal = params.weights != nullptr ? onLabel : 1.0f;
   if (spreadsUnevenly) targetTotal = targetTotal + share * walk.sum(weightAt);
@@ -105,7 +110,7 @@ HC_INLINE void crossEntropy(const SoftmaxParams& params, const Walk<kIsRow>& wal
   if (params.gradient.data == nullptr) {
     Vec shortfall = params.smoothing == 1 ? 0.0f : onLabel * (top - picked);
     if (params.smoothing != 0) {
-      shortfall = shortfall + share * walk.sum([&](const Step& step)
+      shortfall = shortfall + share * walk.sum([&](const auto step)
                                                    HC_LAMBDA { return weightAt(step) * (top - read(params.x, step)); });
     }
     return store(params.out, walk.firstLine, select(isIgnored, 0.0f, targetTotal * log(total) + shortfall),
@@ -113,23 +118,25 @@ HC_INLINE void crossEntropy(const SoftmaxParams& params, const Walk<kIsRow>& wal
   }
   const Vec upstream = load(params.gradient, walk.firstLine, Part(walk.lines));
   const Vec gradient = kIsRow ? Vec(upstream.lanes[0]) : upstream;
-  walk.write(params.out, [&](const Step& step) HC_LAMBDA {
-    const Vec target = select(isEqual(step.positions, labels), onLabel, 0.0f) + share * weightAt(step);
-    return select(isIgnored, 0.0f, gradient * (raised(step) / total * targetTotal - target));
+  const Vec scale = targetTotal / total;
+  walk.write(params.out, [&](const auto step) HC_LAMBDA {
+    const Vec target = select(isEqual(walk.positionsAt(step.number), labels), onLabel, 0.0f) + share * weightAt(step);
+    return select(isIgnored, 0.0f, gradient * (raised(step) * scale - target));
   });
 }
 
 template <bool kIsRow>
 void softmaxLines(const SoftmaxParams params, const Walk<kIsRow> walk) {
-  const auto x = [&](const Step& step) HC_LAMBDA { return read(params.x, step); };
-  const auto g = [&](const Step& step) HC_LAMBDA { return read(params.gradient, step); };
+  const auto x = [&](const auto step) HC_LAMBDA { return read(params.x, step); };
+  const auto g = [&](const auto step) HC_LAMBDA { return read(params.gradient, step); };
   // A NaN that this maximum misses still reaches the total.
   const Vec top = walk.fold(-kInfinity, x, [](Vec a, Vec b) HC_LAMBDA { return max(a, b); });
   Vec kept[kKeptSteps];
   const Vec total =
-      walk.sum([&](const Step& step) HC_LAMBDA { return kept[step.number % kKeptSteps] = exp(x(step) - top); });
+      walk.sum([&](const auto step) HC_LAMBDA { return kept[step.number & (kKeptSteps - 1)] = exp(x(step) - top); });
   const bool keeps = walk.steps() <= kKeptSteps;
-  const auto raised = [&](const Step& step) HC_LAMBDA { return keeps ? kept[step.number] : exp(x(step) - top); };
+  const auto raised = [&](const auto step) HC_LAMBDA { return keeps ? kept[step.number] : exp(x(step) - top); };
+  const Vec share = 1.0f / total;
   const bool isLog = params.kind == Kind::LogSoftmax;
 
   if (params.kind == Kind::CrossEntropy) {
@@ -137,15 +144,38 @@ void softmaxLines(const SoftmaxParams params, const Walk<kIsRow> walk) {
   } else if (params.gradient.data == nullptr) {
     const Vec logTotal = isLog ? log(total) : 0.0f;
     walk.write(params.out,
-               [&](const Step& step) HC_LAMBDA { return isLog ? (x(step) - top) - logTotal : raised(step) / total; });
+               [&](const auto step) HC_LAMBDA { return isLog ? (x(step) - top) - logTotal : raised(step) * share; });
   } else {
     const Vec common =
-        walk.sum([&](const Step& step) HC_LAMBDA { return isLog ? g(step) : g(step) * (raised(step) / total); });
-    walk.write(params.out, [&](const Step& step) HC_LAMBDA {
-      const Vec p = raised(step) / total;
+        walk.sum([&](const auto step) HC_LAMBDA { return isLog ? g(step) : g(step) * (raised(step) * share); });
+    walk.write(params.out, [&](const auto step) HC_LAMBDA {
+      const Vec p = raised(step) * share;
       return isLog ? g(step) - p * common : p * (g(step) - common);
     });
   }
+}
+
+// Short rows would leave lanes empty, and spend their time combining lanes. So a tile of them is transposed.
+constexpr int64_t kLongestTransposedRow = 6 * kLanes;
+
+void softmaxShortRows(const SoftmaxParams& params, int64_t first, int64_t rows) {
+  alignas(kCacheLine) float x[kMapTileElements], gradient[kMapTileElements], results[kMapTileElements];
+  const int64_t length = params.lines.length;
+  const auto transposed = [&](Array array, float* tile) {
+    loadTile({advance(array, first * length).data, array.dtype, 1, length}, {length, rows}, tile);
+    return Array{tile, DType::Float32};
+  };
+  const bool isLoss = params.kind == Kind::CrossEntropy;
+  const bool isBackward = params.gradient.data != nullptr;
+  SoftmaxParams tiled = params;
+  tiled.x = transposed(params.x, x);
+  if (isBackward && !isLoss) tiled.gradient = transposed(params.gradient, gradient);
+  if (isBackward || !isLoss) tiled.out = {results, DType::Float32};
+  for (int64_t row = 0; row < rows; row += kLanes)
+    softmaxLines<false>(tiled, {row, length, rows, first + row, least(kLanes, rows - row)});
+  if (isLoss && !isBackward) return;
+  loadTile({results, DType::Float32, 1, rows}, {rows, length}, x);
+  convert(tiled.x, advance(params.out, first * length), rows * length);
 }
 
 void checkLabels(const SoftmaxParams& params) {
@@ -163,6 +193,13 @@ void softmax(const CpuContext& context, const SoftmaxParams& params) {
   const Lines lines = params.lines;
   context.host.noteKernel(lines.inner == 1 ? "softmax.rows" : "softmax.columns");
   if (params.kind == Kind::CrossEntropy) checkLabels(params);
+  if (lines.inner == 1 && lines.length <= kLongestTransposedRow) {
+    const int64_t rows = kMapTileElements / lines.length / kLanes * kLanes;
+    return parallelRanges(context, divideUp(lines.outer, rows), 4 * kMapTileElements, [&](int64_t begin, int64_t end) {
+      for (int64_t first = begin * rows; first < end * rows; first += rows)
+        softmaxShortRows(params, first, least(rows, lines.outer - first));
+    });
+  }
   const int64_t blocks = divideUp(lines.inner, kLanes);
   const int64_t cost = 4 * lines.length * least(lines.inner, kLanes) + 128;
   parallelRanges(context, lines.outer * blocks, cost, [&](int64_t begin, int64_t end) {

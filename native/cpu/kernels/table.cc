@@ -36,9 +36,11 @@ double runPeakLoop(const CpuContext& context, DType dtype, int64_t iterations) {
 
 // These gain nothing from wide float vectors, and are compiled once.
 void scan(const CpuContext& context, const ScanParams& params) { scalar::scan(context, params); }
+void compact(const CpuContext& context, const CompactParams& params) { scalar::compact(context, params); }
 void sort(const CpuContext& context, const SortParams& params) { scalar::sort(context, params); }
 void gather(const CpuContext& context, const GatherParams& params) { scalar::gather(context, params); }
 void scatter(const CpuContext& context, const ScatterParams& params) { scalar::scatter(context, params); }
+void userKernel(const CpuContext& context, const UserKernelParams& params) { scalar::userKernel(context, params); }
 
 #define HC_ENTRY(name, Name) name,
 const KernelTable kKernels = {HC_FAMILIES(HC_ENTRY) runPeakLoop};

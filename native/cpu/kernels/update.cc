@@ -102,7 +102,7 @@ void update(const CpuContext& context, const UpdateParams& params) {
   const Pieces pieces(context.host, params.tensors, params.tensorCount);
   for (int64_t tensor = 0; tensor < params.tensorCount; ++tensor) ++*params.tensors[tensor].steps;
   pieces.forEach(context, [&](int64_t, int64_t tensor, int64_t first) {
-    updatePiece(math::withRate(params.rule, params.rate), params.tensors[tensor], first);
+    updatePiece(math::scheduled(params.rule, params.scheduled), params.tensors[tensor], first);
   });
 }
 

@@ -2,6 +2,8 @@
 
 #include "core/families/indexing.h"
 #include "core/families/lines.h"
+#include "core/families/map.h"
+#include "core/families/user_kernel.h"
 #include "cpu/context.h"
 
 // Kernels that wide float vectors would not speed up. They are compiled once.
@@ -9,9 +11,12 @@ namespace halfcore::scalar {
 
 void reduceIntegers(const CpuContext& context, const ReduceParams& params);
 void scan(const CpuContext& context, const ScanParams& params);
+void compact(const CpuContext& context, const CompactParams& params);
+void copyRows(const CpuContext& context, const MapParams& params);
 void sort(const CpuContext& context, const SortParams& params);
 void gather(const CpuContext& context, const GatherParams& params);
 void scatter(const CpuContext& context, const ScatterParams& params);
+void userKernel(const CpuContext& context, const UserKernelParams& params);
 
 struct SortItem {
   uint32_t key;

@@ -21,21 +21,16 @@ void insertionSort(SortItem* items, int64_t count) {
   }
 }
 
-// Counts the truths so far, which is how `nonzero` finds its places.
-void countLine(const uint8_t* in, int32_t* out, int64_t length, SumCheck& check) {
-  int64_t count = 0;
-  for (int64_t i = 0; i < length; ++i) out[i] = static_cast<int32_t>(count += in[i]);
-  check.narrow(count);
-}
-
 // Floats are summed in float64, which keeps a long running sum as exact as a blocked one.
 template <class Sum>
 void scanLines(const ScanParams& params, int64_t start, int64_t width, SumCheck& check) {
   const Array in = params.in;
   const Array out = params.out;
-  if (params.lines.inner == 1 && in.dtype == DType::Bool) {
-    return countLine(static_cast<const uint8_t*>(in.data) + start, static_cast<int32_t*>(out.data) + start,
-                     params.lines.length, check);
+  if (params.lines.inner == 1 && in.dtype == DType::Float32 && out.dtype == DType::Float32) {
+    double sum = 0;
+    for (int64_t i = start; i < start + params.lines.length; ++i)
+      static_cast<float*>(out.data)[i] = static_cast<float>(sum += static_cast<const float*>(in.data)[i]);
+    return;
   }
   Sum sums[kLinesAtOnce] = {};
   for (int64_t step = 0; step < params.lines.length; ++step, start += params.lines.inner) {
@@ -86,6 +81,24 @@ void sort(const CpuContext& context, const SortParams& params) {
       for (int32_t i = 0; i < length; ++i) params.order[row * length + i] = items[i].index;
     }
   });
+}
+
+void compact(const CpuContext& context, const CompactParams& params) {
+  context.host.noteKernel("compact.words");
+  const auto* mask = static_cast<const uint8_t*>(params.mask.data);
+  int64_t found = 0;
+  int64_t next = 0;
+  // Eight truths at a time. Every position is written, and only a true one is kept, so nothing branches on a truth.
+  for (uint64_t word = 0; next + 8 <= params.length && found + 8 <= params.count; next += 8) {
+    std::memcpy(&word, mask + next, sizeof word);
+    for (int byte = 0; word != 0 && byte < 8; ++byte) {
+      params.positions[found] = static_cast<int32_t>(next + byte);
+      found += (word >> (8 * byte) & 0xff) != 0;
+    }
+  }
+  for (; next < params.length && found < params.count; ++next) {
+    if (mask[next] != 0) params.positions[found++] = static_cast<int32_t>(next);
+  }
 }
 
 void scan(const CpuContext& context, const ScanParams& params) {

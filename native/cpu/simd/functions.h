@@ -3,7 +3,7 @@
 #include "cpu/simd/vector.h"
 #include "math/lanes.h"
 
-// exp, log, log1p, tanh and erf are within 3 units in the last place over the whole range, subnormals included.
+// exp, log, log1p, tanh, erf and atan are within 3 units in the last place over the whole range, subnormals included.
 namespace halfcore::HC_ISA {
 
 constexpr float kInfinity = __builtin_inff();
@@ -12,12 +12,7 @@ constexpr float kInfinity = __builtin_inff();
 constexpr float kLog2High = 0x1.62e4p-1f;
 constexpr float kLog2Low = 1.42860682e-6f;
 
-// The highest power's coefficient comes first.
-template <class... Rest>
-HC_INLINE Vec polynomial(Vec x, Vec sum, Rest... rest) {
-  ((sum = fma(sum, x, rest)), ...);
-  return sum;
-}
+using math::polynomial;
 
 HC_INLINE Vec powerOfTwo(Ints exponent) { return fromWords(Words(exponent + 127) << 23); }
 
@@ -85,7 +80,7 @@ HC_INLINE Vec erf(Vec x) {
   return select(abs(x) >= 1.0f, withSignOf(far, x), near);
 }
 
-// The rest are rare in networks, and come from the C library a lane at a time.
+// What is rare in networks comes from the C library, a lane at a time.
 template <class Function>
 HC_INLINE Vec byLane(Vec a, Vec b, const Function& function) {
   Vec result = 0.0f;
@@ -93,17 +88,53 @@ HC_INLINE Vec byLane(Vec a, Vec b, const Function& function) {
   return result;
 }
 
-HC_INLINE Vec sin(Vec x) {
-  return byLane(x, x, [](float a, float) HC_LAMBDA { return sinf(a); });
-}
-HC_INLINE Vec cos(Vec x) {
-  return byLane(x, x, [](float a, float) HC_LAMBDA { return cosf(a); });
-}
-HC_INLINE Vec atan(Vec x) {
-  return byLane(x, x, [](float a, float) HC_LAMBDA { return atanf(a); });
-}
-HC_INLINE Vec atan2(Vec y, Vec x) { return byLane(y, x, atan2f); }
 HC_INLINE Vec fmod(Vec x, Vec y) { return byLane(x, y, fmodf); }
+
+// sin(x + kQuarters * pi / 2). Pi / 2 is taken off in parts so short that their products are exact (Cody and Waite).
+template <uint32_t kQuarters>
+HC_INLINE Vec shiftedSine(Vec x) {
+  const Vec rounder = 0x1.8p23f;
+  const Vec shifted = fma(x, 0.636619772f, rounder);
+  const Vec n = shifted - rounder;
+  const Vec r = fma(n, -0x1.68c234p-39f, fma(n, -0x1.444p-24f, fma(n, -0x1.fb4p-12f, fma(n, -0x1.92p+0f, x))));
+  const Vec z = r * r;
+  const Vec sine = r * polynomial(z, 2.7243409e-06f, -0.000198400361f, 0.00833333191f, -0.166666672f, 1.0f);
+  const Vec cosine = polynomial(z, 2.45421543e-05f, -0.00138882746f, 0.0416666642f, -0.5f, 1.0f);
+  const Words quadrant = wordsOf(shifted) + kQuarters;
+  const Vec result =
+      fromWords(wordsOf(select(isEqual(quadrant & 1, allWords(0)), sine, cosine)) ^ (quadrant & 2) << 30);
+  const Mask isFar = abs(x) > 8192.0f;
+  if (bitsOf(isFar) == 0) return result;
+  return select(isFar, byLane(x, x, [](float a, float) HC_LAMBDA { return kQuarters == 0 ? sinf(a) : cosf(a); }),
+                result);
+}
+
+HC_INLINE Vec sin(Vec x) { return select(x == 0.0f, x, shiftedSine<0>(x)); }
+HC_INLINE Vec cos(Vec x) { return shiftedSine<1>(x); }
+
+constexpr float kHalfPi = 1.57079637f;
+
+// For t from 0 to 1, or its complement to a right angle.
+HC_INLINE Vec angleOf(Vec t, Mask isComplement) {
+  const Vec z = t * t;
+  const Vec angle = fma(t * z,
+                        polynomial(z, -0.00238699722f, 0.0135077713f, -0.0358715393f, 0.0625016913f, -0.0865688026f,
+                                   0.110337645f, -0.142785683f, 0.199997395f, -0.333333313f),
+                        t);
+  return select(isComplement, kHalfPi - angle, angle);
+}
+
+HC_INLINE Vec atan(Vec x) {
+  return withSignOf(angleOf(select(abs(x) > 1.0f, 1.0f / abs(x), abs(x)), abs(x) > 1.0f), x);
+}
+
+HC_INLINE Vec atan2(Vec y, Vec x) {
+  const Mask isSteep = abs(y) > abs(x);
+  const Vec ratio = select(isSteep, abs(x), abs(y)) / select(isSteep, abs(y), abs(x));
+  // Two zeros, or two infinities, would give NaN.
+  const Vec angle = angleOf(select(abs(x) == abs(y), select(x == 0.0f, 0.0f, Vec(1.0f)), ratio), isSteep);
+  return withSignOf(select(withSignOf(1.0f, x) < 0.0f, 2 * kHalfPi - angle, angle), y);
+}
 
 // 2^(y log2 x), for a normal x above 0 and a finite y. Doubles leave nothing but the last rounding, so that a power
 // which a float can hold, such as 10^3, is exact.
@@ -133,14 +164,22 @@ HC_INLINE Vec powerOfPositive(Vec x, Vec y) {
 // A lane's result never depends on which way its neighbours go.
 HC_INLINE Vec pow(Vec x, Vec y) {
   const Mask isSimple = y == 2.0f || y == 1.0f;
-  const Vec simple = select(y == 2.0f, x * x, x);
-  if (bitsOf(!isSimple) == 0) return simple;
-  // EfficientDet's focal loss spends much of a training step on this one.
-  const Mask isThreeHalves = y == 1.5f && x >= 0.0f;
-  if (bitsOf(!isThreeHalves) == 0) return x * sqrt(x);
-  const Mask isUsual = isSimple || isThreeHalves || (x >= 0x1p-126f && x < kInfinity && math::isFinite(y));
-  const Vec usual = select(isSimple, simple, select(isThreeHalves, x * sqrt(x), powerOfPositive(x, y)));
-  return bitsOf(!isUsual) == 0 ? usual : select(isUsual, usual, byLane(x, y, powf));
+  Vec result = select(y == 2.0f, x * x, x);
+  if (bitsOf(!isSimple) == 0) return result;
+  const Mask isRoot = (abs(y) == 0.5f || y == 1.5f) && x >= 0.0f;
+  if (bitsOf(isRoot) != 0) {
+    const Vec root = sqrt(abs(x));
+    result = select(isRoot, select(y < 0.0f, 1.0f / root, select(y == 0.5f, root, abs(x) * root)), result);
+  }
+  if (bitsOf(!(isSimple || isRoot)) == 0) return result;
+
+  const Vec size = select(x == 0.0f, select(y > 0.0f, 0.0f, Vec(kInfinity)), powerOfPositive(abs(x), y));
+  const Mask isWhole = rint(y) == y;
+  const Vec withSign = select(isWhole && !(rint(0.5f * y) == 0.5f * y), withSignOf(size, x), size);
+  result = select(isSimple || isRoot, result, select(x < 0.0f && !isWhole, __builtin_nanf(""), withSign));
+  const Mask isNormal = abs(x) >= 0x1p-126f && abs(x) < kInfinity;
+  const Mask isDone = isSimple || isRoot || ((isNormal || (x == 0.0f && !(y == 0.0f))) && math::isFinite(y));
+  return bitsOf(!isDone) == 0 ? result : select(isDone, result, byLane(x, y, powf));
 }
 
 }  // namespace halfcore::HC_ISA

@@ -78,19 +78,22 @@ constexpr bool kIsPart = __is_same(Lanes, Part);
 HC_INLINE Mask firstLanes(int64_t count) { return maskFromBits((1U << count) - 1); }
 HC_INLINE Part partOf(int64_t remaining) { return Part(remaining < kLanes ? remaining : kLanes); }
 
+// Lane l gets lane l ^ distance.
+HC_INLINE Vec swapped(Vec x, uint32_t distance) {
+#ifdef __clang__
+  Vec result = x;
+  for (int lane = 0; lane < kLanes; ++lane) result.lanes[lane] = x.lanes[lane ^ distance];
+  return result;
+#else
+  return __builtin_shuffle(x.lanes, laneNumbers() ^ distance);
+#endif
+}
+
 // Combines the lanes pairwise, and gives the result in every lane.
 template <class Combine>
 HC_INLINE Vec acrossLanes(Vec x, const Combine& combine) {
   HC_UNROLL
-  for (int distance = kLanes / 2; distance > 0; distance /= 2) {
-#ifdef __clang__
-    Vec partner = x;
-    for (int lane = 0; lane < kLanes; ++lane) partner.lanes[lane] = x.lanes[lane ^ distance];
-#else
-    const Vec partner = __builtin_shuffle(x.lanes, laneNumbers() ^ distance);
-#endif
-    x = combine(x, partner);
-  }
+  for (int distance = kLanes / 2; distance > 0; distance /= 2) x = combine(x, swapped(x, distance));
   return x;
 }
 

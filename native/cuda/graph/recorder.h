@@ -82,6 +82,7 @@ class Recorder final : public Host {
   void warn(const char* text) override { host_.warn(text); }
   PlanRequest planRequest() const override { return host_.planRequest(); }
   TunedPlans& tunedPlans() override { return host_.tunedPlans(); }
+  UserKernel& userKernel(int number) override { return host_.userKernel(number); }
 
  private:
   int blockAt(const void* data) const;

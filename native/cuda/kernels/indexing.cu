@@ -1,4 +1,6 @@
-#include "cuda/kernels/common/blocked_sum.cuh"
+#include <array>
+#include <optional>
+
 #include "cuda/kernels/common/row_sorter.h"
 #include "cuda/kernels/common/threads.cuh"
 #include "cuda/kernels/kernels.h"
@@ -10,12 +12,13 @@ namespace {
 // A position's offsets in each operand, less what its coordinate along `dim` adds.
 struct Place {
   int64_t along, table, index, values;
-  int64_t indexRow;  // Numbers the distinct lines of the index along `dim`.
+  int64_t indexRow;  // Numbers the distinct lines of the index along `dim`,
+  int64_t line;      // and this those of the values.
 };
 
 HC_DEVICE Place locate(const Indexing& indexing, const Extents& extents, int64_t position) {
   Place place{};
-  int64_t rows = 1;
+  int64_t rows = 1, lines = 1;
 #pragma unroll 1
   for (int dim = extents.rank - 1; dim >= 0; --dim) {
     const int64_t coordinate = peel(position, extents.sizes[dim]);
@@ -25,6 +28,8 @@ HC_DEVICE Place locate(const Indexing& indexing, const Extents& extents, int64_t
     }
     place.table += coordinate * indexing.table.strides[dim];
     place.values += coordinate * indexing.values.strides[dim];
+    place.line += coordinate * lines;
+    lines *= extents.sizes[dim];
     if (indexing.index.strides[dim] == 0) continue;
     place.index += coordinate * indexing.index.strides[dim];
     place.indexRow += coordinate * rows;
@@ -73,36 +78,136 @@ __global__ void __launch_bounds__(kBlockThreads)
               checkedIndex(indexing, place, fault, RangeFault::kScatter));
 }
 
-// Sorting has brought equal indices together, still in their order. The thread at the end of each run serves all of it,
-// so no two threads write one element.
+HC_DEVICE void addTo(float& total, float term) { total += term; }
+HC_DEVICE void addTo(int64_t& total, int64_t term) { total += term; }
+HC_DEVICE void addTo(float4& total, float4 term) {
+  total = {total.x + term.x, total.y + term.y, total.z + term.z, total.w + term.w};
+}
+
+// Sorting has brought equal indices together in runs, still in their order. A long run is summed as a tree: level l
+// holds the sum of each aligned span of 128^l entries that lies within one run. So no thread adds more than a few
+// hundred terms, however many indices are equal.
+template <class Element>
+struct RunSums {
+  using Total = std::conditional_t<std::is_same_v<Element, int32_t>, int64_t, Element>;
+  static constexpr int kFanShift = 7;
+  RowSorter::Entries sorted;
+  int length, levels;
+  int64_t lines;
+  Total* spans;
+
+  HC_INLINE int spansAt(int level) const { return length >> (kFanShift * level); }
+  HC_INLINE int64_t spansBelow(int level) const {
+    int64_t count = 0;
+    for (int lower = 1; lower < level; ++lower) count += spansAt(lower);
+    return count;
+  }
+  HC_DEVICE Total& spanAt(int level, int span, const Place& place) const {
+    return spans[(spansBelow(level) + span) * lines + place.line];
+  }
+
+  // Of the run that has the entry before `end`, from `floor` at the earliest.
+  HC_DEVICE Total sum(const Indexing& indexing, const Place& place, int floor, int end) const {
+    const uint64_t* keys = sorted.keys + place.indexRow * length;
+    const uint64_t key = keys[end - 1];
+    Total total{};
+#pragma unroll 1
+    while (end > floor && keys[end - 1] == key) {
+      int level = min(levels, (__ffs(end) - 1) / kFanShift);
+      while (level > 0 && keys[end - (1 << (kFanShift * level))] != key) --level;
+      end -= 1 << (kFanShift * level);
+      if (level > 0) {
+        addTo(total, spanAt(level, end >> (kFanShift * level), place));
+      } else {
+        addTo(total, valueAt<Element>(indexing, place, sorted.positions[place.indexRow * length + end]));
+      }
+    }
+    return total;
+  }
+};
+
+// Fills the level above those of `sums`. Along `dim`, `extents` counts its spans.
+template <class Element>
+__global__ void __launch_bounds__(kBlockThreads)
+    sumSpans(const __grid_constant__ Indexing indexing, const __grid_constant__ Extents extents, int64_t count,
+             const RunSums<Element> sums) {
+  if (itemIndex() >= count) return;
+  const Place place = locate(indexing, extents, itemIndex());
+  const int level = sums.levels + 1, span = static_cast<int>(place.along), size = 1 << (sums.kFanShift * level);
+  const auto first = static_cast<int>(place.indexRow * sums.length + span * size);
+  if (sums.sorted.keys[first] != sums.sorted.keys[first + size - 1]) return;
+  sums.spanAt(level, span, place) = sums.sum(indexing, place, span * size, (span + 1) * size);
+}
+
+// The thread at the end of each run serves all of it, so no two threads write one element.
 template <class Element, bool kAdd>
 __global__ void __launch_bounds__(kBlockThreads) scatterRuns(const __grid_constant__ Indexing indexing, int64_t count,
-                                                             RowSorter::Entries sorted, RangeFault* fault) {
+                                                             const RunSums<Element> sums, RangeFault* fault) {
   if (itemIndex() >= count) return;
   const Place place = locate(indexing, indexing.extents, itemIndex());
-  const int64_t length = indexing.extents.sizes[indexing.dim];
-  const auto last = static_cast<int>(place.indexRow * length + place.along);
-  const uint64_t key = sorted.keys[last];
+  const RowSorter::Entries& sorted = sums.sorted;
+  const auto last = static_cast<int>(place.indexRow * sums.length + place.along);
   const auto index = static_cast<int64_t>(sorted.keyAt(last));
-  if (index == indexing.tableSize || (place.along + 1 < length && sorted.keys[last + 1] == key)) return;
+  if (index == indexing.tableSize) return;
+  if (place.along + 1 < sums.length && sorted.keys[last + 1] == sorted.keys[last]) return;
 
   auto& target = tableAt<Element>(indexing, place, index);
-  const auto forRun = [&](auto add) {
-    for (int entry = last; entry >= 0 && sorted.keys[entry] == key; --entry) {
-      add(valueAt<Element>(indexing, place, sorted.positions[entry]));
-    }
-  };
   if constexpr (!kAdd) {
     target = valueAt<Element>(indexing, place, sorted.positions[last]);
-  } else if constexpr (std::is_same_v<Element, float>) {
-    BlockedSum sum;
-    forRun([&](float value) { sum.add(value); });
-    target += sum.total();
   } else {
-    int64_t total = target;
-    forRun([&](int32_t value) { total += value; });
-    target = fault->narrowSum(RangeFault::kScatteredSum, total);
+    auto total = sums.sum(indexing, place, 0, static_cast<int>(place.along) + 1);
+    addTo(total, target);
+    if constexpr (std::is_same_v<Element, int32_t>) {
+      target = fault->narrowSum(RangeFault::kScatteredSum, total);
+    } else {
+      target = total;
+    }
   }
+}
+
+template <class Element, bool kAdd>
+void scatterSorted(CudaContext& context, const Indexing& indexing, RowSorter::Entries sorted) {
+  using Sums = RunSums<Element>;
+  constexpr int kFewestSpans = 3;  // Fewer would not repay a launch.
+  const int64_t count = indexing.extents.count();
+  const auto length = static_cast<int>(indexing.extents.sizes[indexing.dim]);
+  Sums sums{sorted, length, 0, count / length, nullptr};
+  int levels = 0;
+  while (kAdd && sums.spansAt(levels) >> Sums::kFanShift >= kFewestSpans) ++levels;
+  const Scratch spans(context.host(), sums.spansBelow(levels + 1) * sums.lines * sizeof(typename Sums::Total));
+  sums.spans = spans.as<typename Sums::Total>();
+  if constexpr (kAdd) {
+    for (Extents extents = indexing.extents; sums.levels < levels; ++sums.levels) {
+      extents.sizes[indexing.dim] = sums.spansAt(sums.levels + 1);
+      context.launch({"scatter.spans", 0}, sumSpans<Element>, threadsFor(extents.count()), indexing, extents,
+                     extents.count(), sums);
+    }
+  }
+  context.launch(scatterRuns<Element, kAdd>, threadsFor(count), indexing, count, sums, context.watchRanges());
+}
+
+// The same indexing with 16-byte vectors as its elements, if whole aligned vectors move together.
+std::optional<Indexing> inVectors(Indexing indexing) {
+  const int width = kVectorBytes / sizeOf(indexing.table.dtype);
+  int along = indexing.extents.rank - 1;
+  while (along > 0 && along != indexing.dim && indexing.extents.sizes[along] == 1) --along;
+  if (along == indexing.dim || indexing.index.strides[along] != 0 || indexing.extents.sizes[along] % width != 0)
+    return {};
+  indexing.extents.sizes[along] /= width;
+  for (Strided* view : {&indexing.table, &indexing.values}) {
+    if (view->strides[along] != 1 || !isAligned(view->data, kVectorBytes)) return {};
+    for (int dim = 0; dim < along; ++dim) {
+      if (view->strides[dim] % width != 0) return {};
+      view->strides[dim] /= width;
+    }
+  }
+  return indexing;
+}
+
+uint4 repeated(uint64_t bits, DType dtype) {
+  char bytes[sizeof(uint4)];
+  for (size_t at = 0; at < sizeof bytes; at += sizeOf(dtype)) std::memcpy(bytes + at, &bits, sizeOf(dtype));
+  return math::bitCast<uint4>(std::to_array(bytes));
 }
 
 // Calls `body` with a zero of the unsigned type that is as wide as `dtype`.
@@ -117,11 +222,16 @@ void withBits(DType dtype, Body body) {
 }  // namespace
 
 void gather(CudaContext& context, const GatherParams& params) {
-  const int64_t count = params.indexing.extents.count();
-  context.host().noteKernel("gather.elements");
-  withBits(params.indexing.values.dtype, [&]<class Element>(Element) {
-    context.launch(gatherElements<Element>, threadsFor(count), params.indexing, count,
-                   static_cast<Element>(params.fillBits), context.watchRanges());
+  const auto run = [&]<class Element>(const char* name, const Indexing& indexing, Element fill) {
+    context.host().noteKernel(name);
+    const int64_t count = indexing.extents.count();
+    context.launch(gatherElements<Element>, threadsFor(count), indexing, count, fill, context.watchRanges());
+  };
+  const DType dtype = params.indexing.values.dtype;
+  if (const auto vectors = inVectors(params.indexing))
+    return run("gather.vectors", *vectors, repeated(params.fillBits, dtype));
+  withBits(dtype, [&]<class Element>(Element) {
+    run("gather.elements", params.indexing, static_cast<Element>(params.fillBits));
   });
 }
 
@@ -138,13 +248,13 @@ void scatter(CudaContext& context, const ScatterParams& params) {
                  distinct.count(), sorter.entries(), context.watchRanges());
   const RowSorter::Entries sorted = sorter.sort();
 
-  const int64_t count = indexing.extents.count();
-  const auto run = [&](auto kernel) {
-    context.launch(kernel, threadsFor(count), indexing, count, sorted, context.watchRanges());
-  };
-  if (params.add)
-    return run(indexing.table.dtype == DType::Float32 ? scatterRuns<float, true> : scatterRuns<int32_t, true>);
-  withBits(indexing.table.dtype, [&]<class Element>(Element) { run(scatterRuns<Element, false>); });
+  if (params.add && indexing.table.dtype == DType::Int32)
+    return scatterSorted<int32_t, true>(context, indexing, sorted);
+  if (const auto vectors = inVectors(indexing))
+    return (params.add ? scatterSorted<float4, true> : scatterSorted<uint4, false>)(context, *vectors, sorted);
+  if (params.add) return scatterSorted<float, true>(context, indexing, sorted);
+  withBits(indexing.table.dtype,
+           [&]<class Element>(Element) { scatterSorted<Element, false>(context, indexing, sorted); });
 }
 
 }  // namespace halfcore::cuda

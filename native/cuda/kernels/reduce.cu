@@ -2,7 +2,8 @@
 
 #include "cuda/kernels/common/arrivals.cuh"
 #include "cuda/kernels/common/line_tiling.cuh"
-#include "cuda/kernels/common/pack.cuh"
+#include "cuda/kernels/common/row_registers.cuh"
+#include "cuda/kernels/fused/fused.h"
 #include "cuda/kernels/kernels.h"
 
 namespace halfcore::cuda {
@@ -170,6 +171,24 @@ __global__ void __launch_bounds__(kBlockThreads)
   if (share.leads()) math::storeFloat(out.data, out.dtype, share.line, total * scale);
 }
 
+// The least of a row is the greatest of its negation.
+template <bool kStaged>
+__global__ void __launch_bounds__(kBlockThreads) findBestOfRows(const ReduceParams params, const RowTeams teams) {
+  const RowMember<kStaged> member(teams);
+  const float sign = params.kind == Kind::Max || params.kind == Kind::ArgMax ? 1.0f : -1.0f;
+  const auto values = member.load(params.in, sign * -INFINITY);
+  float result = sign * member.merge([&](int slot) { return sign * values[slot]; },
+                                     [](float a, float b) { return math::greater(a, b); });
+  if (params.kind == Kind::ArgMax || params.kind == Kind::ArgMin) {
+    // Padding that ties with the best comes after it.
+    const auto positionIfBest = [&, best = result](int slot) {
+      return values[slot] == best || math::isNan(values[slot]) ? static_cast<float>(member.positionOf(slot)) : INFINITY;
+    };
+    result = member.merge(positionIfBest, [](float a, float b) { return fminf(a, b); });
+  }
+  if (member.leads()) math::storeFloat(params.out.data, params.out.dtype, member.row, result);
+}
+
 template <class Rule, class Reader>
 void reduceWith(CudaContext& context, ReduceParams params, const ReducePlan& plan) {
   using State = typename Rule::State;
@@ -191,6 +210,7 @@ void reduceFloats(CudaContext& context, const ReduceParams& params) {
   const bool isPlainSum = params.kind == Kind::Sum && params.center == nullptr && widest == ReducePlan::kWidestPack;
   const ReducePlan plan =
       isPlainSum ? planSum(params.lines, context.traits()) : planReduce(params.lines, widest, context.traits());
+  if (plan.width == 1 && isPlainSum && trySumGenerated(context, params)) return;
   if (plan.width == 1) return reduceWith<Rule, FloatReader>(context, params, plan);
   withFloatType(params.in.dtype, [&](auto dtype) {
     if (plan.width == 4) return reduceWith<Rule, PackReader<dtype.value, 4>>(context, params, plan);
@@ -210,6 +230,12 @@ void finishSum(CudaContext& context, const ReducePlan& plan, const Scratch& part
 
 void reduce(CudaContext& context, const ReduceParams& params) {
   const bool sums = params.kind == Kind::Sum || params.kind == Kind::SumSquares || params.kind == Kind::SumExp;
+  if (isFloat(params.in.dtype) && !sums && RowTeams::suit(params.lines, {params.in})) {
+    context.host().noteKernel("reduce.rows");
+    const RowTeams teams(params.lines);
+    return context.launch(RowTeams::isStaged(params.lines) ? findBestOfRows<true> : findBestOfRows<false>, teams.grid(),
+                          params, teams);
+  }
   if (isFloat(params.in.dtype)) {
     // A best value has its position beside it, which leaves registers for only half as many.
     return sums ? reduceFloats<FloatSum, ReducePlan::kWidestPack>(context, params)

@@ -90,7 +90,21 @@ void scanAs(CudaContext& context, Lines lines, Array in, Array out) {
                  isFloat(in.dtype) ? nullptr : context.watchRanges());
 }
 
+__global__ void __launch_bounds__(kBlockThreads) placeTruths(const CompactParams params, const int32_t* counts) {
+  const int64_t position = itemIndex();
+  if (position >= params.length || static_cast<const uint8_t*>(params.mask.data)[position] == 0) return;
+  if (counts[position] <= params.count) params.positions[counts[position] - 1] = static_cast<int32_t>(position);
+}
+
 }  // namespace
+
+void compact(CudaContext& context, const CompactParams& params) {
+  context.host().noteKernel("compact.scan");
+  const Scratch counts(context.host(), params.length * sizeof(int32_t));
+  scanAs<int64_t>(context, {1, params.length, 1}, params.mask, {counts.as<int32_t>(), DType::Int32});
+  context.launch({"compact.place", counts.roundTripBytes()}, placeTruths, threadsFor(params.length), params,
+                 counts.as<int32_t>());
+}
 
 void scan(CudaContext& context, const ScanParams& params) {
   context.host().noteKernel("scan.chunks");

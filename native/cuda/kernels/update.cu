@@ -70,10 +70,10 @@ __global__ void countSteps(const __grid_constant__ TensorGroup<UpdateTensor> gro
 }
 
 __global__ void __launch_bounds__(kBlockThreads)
-    updateTensors(const __grid_constant__ TensorGroup<UpdateTensor> group, const UpdateRule given, const float* rate,
-                  const int32_t* firstOverflow) {
+    updateTensors(const __grid_constant__ TensorGroup<UpdateTensor> group, const UpdateRule given,
+                  const ScheduledNumbers numbers, const int32_t* firstOverflow) {
   if (overflowed(firstOverflow)) return;
-  const UpdateRule rule = math::withRate(given, rate);
+  const UpdateRule rule = math::scheduled(given, numbers);
   const int position = group.tensorOfBlock();
   const UpdateTensor tensor = group.tensors[position];
   const math::StepFactors factors = math::stepFactors(rule, *tensor.steps);
@@ -144,7 +144,7 @@ void update(CudaContext& context, const UpdateParams& params) {
   context.host().noteKernel("update.grouped");
   forEachGroup(params.tensors, params.tensorCount, [&](const auto& group) {
     context.launch({"update.steps", 0}, countSteps, {1, group.count}, group, params.firstOverflow);
-    context.launch(updateTensors, {group.blocks()}, group, params.rule, params.rate, params.firstOverflow);
+    context.launch(updateTensors, {group.blocks()}, group, params.rule, params.scheduled, params.firstOverflow);
   });
 }
 

@@ -26,4 +26,12 @@ __device__ __forceinline__ uint32_t narrowBFloat16Pair(float low, float high) {
 #endif
 }
 
+__device__ __forceinline__ float2 widenFloat16Pair(uint32_t word) {
+  float2 pair;
+  asm("{.reg .b16 low, high; mov.b32 {low, high}, %2; cvt.f32.f16 %0, low; cvt.f32.f16 %1, high;}"
+      : "=f"(pair.x), "=f"(pair.y)
+      : "r"(word));
+  return pair;
+}
+
 }  // namespace halfcore::cuda::ptx

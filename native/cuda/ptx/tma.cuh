@@ -9,6 +9,11 @@ namespace halfcore::cuda::ptx {
 // Copies of one box of a four-dimensional tensor map, whose corner is `at`, fastest dim first. Elements outside the
 // tensor load as zeros and are not stored. All of this needs sm_90.
 
+// Brings the map itself into the descriptor cache, so that the first copy does not wait for it.
+__device__ __forceinline__ void prefetchMap(const CUtensorMap& map) {
+  asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
+}
+
 __device__ __forceinline__ void loadBox(void* target, const CUtensorMap& map, int4 at, uint64_t* barrier) {
   asm volatile(
       "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%3, %4, %5, %6}], "

@@ -62,6 +62,7 @@ class BareHost final : public Host {
   void recycle(void*) override {}
   void releaseCachedMemory() override {}
   TunedPlans& tunedPlans() override { quit(1, "a copy asked for a plan"); }
+  UserKernel& userKernel(int) override { quit(1, "a copy asked for a kernel"); }
   void noteKernel(const char*) override {}
   void beginKernel() override {}
   void endKernel(const Helper*) override {}

@@ -7,6 +7,17 @@
 namespace halfcore::sim {
 namespace {
 
+// A driver refuses text that it cannot compile, and the device stays usable.
+template <class Compile>
+auto compiling(const Module& module, Compile compile) {
+  try {
+    return compile();
+  } catch (const Fault& fault) {
+    if (module.isText()) reject(cudaErrorInvalidPtx, fault.message);
+    throw;
+  }
+}
+
 void initialise(const Variable& variable, const GlobalAddresses& addresses, std::byte* storage) {
   std::memset(storage, 0, variable.bytes());
   for (const Term& term : variable.initialValues) {
@@ -29,7 +40,8 @@ LoadedKernel& Kernel::load(int device) {
   }
   const Function* function = module->syntax().findFunction(symbol);
   if (!function) reject(cudaErrorInvalidDeviceFunction, "the PTX has no kernel " + symbol);
-  Program program = Builder(module->syntax(), module->globals(device)).build(*function);
+  Program program =
+      compiling(*module, [&] { return Builder(module->syntax(), module->globals(device)).build(*function); });
   // The PTX ISA asks for this fence, but Triton leaves it out and is right on today's cards. Its kernels arrive as
   // libraries.
   program.asyncCopiesNeedFence = !module->isLibrary;
@@ -58,7 +70,7 @@ const Image& Module::image() {
 }
 
 const ModuleSyntax& Module::syntax() {
-  if (!syntax_) syntax_ = parseModule(image().ptx);
+  if (!syntax_) syntax_ = compiling(*this, [&] { return parseModule(image().ptx); });
   return *syntax_;
 }
 

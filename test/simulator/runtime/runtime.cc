@@ -36,6 +36,7 @@ constexpr ErrorText kErrors[] = {
     HALFCORE_ERROR(cudaErrorNoDevice, "no device"),
     HALFCORE_ERROR(cudaErrorInvalidDevice, "invalid device ordinal"),
     HALFCORE_ERROR(cudaErrorNoKernelImageForDevice, "no kernel image for the device"),
+    HALFCORE_ERROR(cudaErrorInvalidPtx, "a PTX JIT compilation failed"),
     HALFCORE_ERROR(cudaErrorJitCompilationDisabled, "PTX JIT compilation was disabled"),
     HALFCORE_ERROR(cudaErrorInvalidResourceHandle, "invalid resource handle"),
     HALFCORE_ERROR(cudaErrorSymbolNotFound, "symbol not found"),

@@ -107,12 +107,16 @@ Sweep Sweeps::operator[](int64_t number) const {
 }
 
 void conv(const CpuContext& context, const ConvParams& params) {
-  constexpr const char* kNames[][3] = {
-      {"conv.forward.packed", "conv.forward.depthwise", "conv.forward.packed.winograd"},
-      {"conv.data.packed", "conv.data.depthwise", "conv.data.packed.winograd"},
-      {"conv.weight.packed", "conv.weight.depthwise", "conv.weight.packed.winograd"}};
-  const auto& [packed, depthwise, winograd] = kNames[static_cast<int>(params.pass)];
+  constexpr const char* kNames[][4] = {
+      {"conv.forward.packed", "conv.forward.depthwise", "conv.forward.packed.winograd", "conv.forward.narrow"},
+      {"conv.data.packed", "conv.data.depthwise", "conv.data.packed.winograd", "conv.data.narrow"},
+      {"conv.weight.packed", "conv.weight.depthwise", "conv.weight.packed.winograd", "conv.weight.narrow"}};
+  const auto& [packed, depthwise, winograd, narrow] = kNames[static_cast<int>(params.pass)];
   const Sweeps sweeps(params);
+  if (hasNarrowGroups(params)) {
+    context.host.noteKernel(narrow);
+    return (params.pass == Pass::Weight ? weightGradientNarrowGroups : convolveNarrowGroups)(context, sweeps);
+  }
   if (suitsWinograd(context, sweeps)) {
     context.host.noteKernel(winograd);
     if ((params.pass == Pass::Weight ? weightGradientWinograd : convolveWinograd)(context, sweeps)) return;

@@ -46,6 +46,9 @@ struct Sweeps {
 
 void convolvePacked(const CpuContext& context, const Sweeps& sweeps);
 void convolveDepthwise(const CpuContext& context, const Sweeps& sweeps);
+bool hasNarrowGroups(const ConvParams& params);
+void convolveNarrowGroups(const CpuContext& context, const Sweeps& sweeps);
+void weightGradientNarrowGroups(const CpuContext& context, const Sweeps& sweeps);
 void weightGradientPacked(const CpuContext& context, const ConvParams& params);
 void weightGradientDepthwise(const CpuContext& context, const Sweeps& sweeps);
 

@@ -21,6 +21,15 @@ void loadTransposed(const TileView view, int64_t rows, int64_t columns, float* v
   for (int64_t column = 0; column < columns; column += kLanes) {
     for (int64_t row = 0; row < rows; row += kLanes) {
       Floats block[kLanes] = {};
+      if (view.dtype == DType::Float32 && column + kLanes <= columns && row + kLanes <= rows) {
+        HC_UNROLL
+        for (int i = 0; i < kLanes; ++i)
+          block[i] = load(static_cast<const float*>(view.data) + (column + i) * view.columnStride + row).lanes;
+        transpose(block);
+        HC_UNROLL
+        for (int i = 0; i < kLanes; ++i) store(values + (row + i) * columns + column, block[i]);
+        continue;
+      }
       for (int64_t i = 0; i < least(kLanes, columns - column); ++i) {
         block[i] = loadAny(view.data, view.dtype, (column + i) * view.columnStride + row, partOf(rows - row)).lanes;
       }
@@ -68,6 +77,8 @@ void storeRow(const TileView view, int64_t start, int64_t count, const float* va
       const Words truths = select(load(values + i, partOf(count - i)) == 0.0f, allWords(0), allWords(1));
       storeBytes(static_cast<uint8_t*>(view.data) + start + i, truths, partOf(count - i));
     }
+  } else if (view.dtype == DType::Float32) {
+    for (int64_t i = 0; i < count; ++i) static_cast<float*>(view.data)[start + i * view.columnStride] = values[i];
   } else {
     for (int64_t i = 0; i < count; ++i)
       math::storeFloat(view.data, view.dtype, start + i * view.columnStride, values[i]);
@@ -105,9 +116,33 @@ void storeRow(const TileView view, int64_t start, int64_t count, const int64_t* 
   });
 }
 
+// Rows so short, as boxes are, that a call for each would be most of the work. Their columns go one by one instead.
+bool goesByColumns(TileShape shape) { return shape.columns <= 4 && shape.rows > 8; }
+
+TileView columnOf(const TileView& view) { return {view.data, view.dtype, 0, view.rowStride}; }
+
+template <class Value>
+void loadColumns(const TileView& view, TileShape shape, Value* values) {
+  Value column[kMapTileElements];
+  for (int64_t place = 0; place < shape.columns; ++place) {
+    if (place == 0 || view.columnStride != 0) loadRow(columnOf(view), place * view.columnStride, shape.rows, column);
+    for (int64_t row = 0; row < shape.rows; ++row) values[row * shape.columns + place] = column[row];
+  }
+}
+
+template <class Value>
+void storeColumns(const TileView& view, TileShape shape, const Value* values) {
+  Value column[kMapTileElements];
+  for (int64_t place = 0; place < shape.columns; ++place) {
+    for (int64_t row = 0; row < shape.rows; ++row) column[row] = values[row * shape.columns + place];
+    storeRow(columnOf(view), place * view.columnStride, shape.rows, column);
+  }
+}
+
 template <class Value>
 HC_INLINE void loadRows(const TileView& view, TileShape shape, Value* values) {
   if (view.isOneRow(shape)) return loadRow(view, 0, shape.count(), values);
+  if (goesByColumns(shape)) return loadColumns(view, shape, values);
   for (int64_t row = 0; row < shape.rows; ++row) {
     loadRow(view, row * view.rowStride, shape.columns, values + row * shape.columns);
   }
@@ -116,6 +151,7 @@ HC_INLINE void loadRows(const TileView& view, TileShape shape, Value* values) {
 template <class Value>
 HC_INLINE void storeRows(const TileView& view, TileShape shape, const Value* values) {
   if (view.isOneRow(shape)) return storeRow(view, 0, shape.count(), values);
+  if (goesByColumns(shape)) return storeColumns(view, shape, values);
   for (int64_t row = 0; row < shape.rows; ++row) {
     storeRow(view, row * view.rowStride, shape.columns, values + row * shape.columns);
   }

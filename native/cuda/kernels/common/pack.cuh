@@ -50,7 +50,7 @@ HC_DEVICE void storeWords(void* target, const uint32_t* words) {
 }
 
 HC_DEVICE float2 widenPair(uint32_t word, DType dtype) {
-  if (dtype == DType::Float16) return {math::widenFloat16(word & 0xffff), math::widenFloat16(word >> 16)};
+  if (dtype == DType::Float16) return ptx::widenFloat16Pair(word);
   return {__uint_as_float(word << 16), __uint_as_float(word & 0xffff0000)};
 }
 

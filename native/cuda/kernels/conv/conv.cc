@@ -46,11 +46,8 @@ class Convolution {
     if (isDepthwise()) {
       const TransposedWeights weights =
           depthwiseWeights({TapOrder::unchanged(params_.height), TapOrder::unchanged(params_.width)});
-      filterDepthwise(context_, "conv.forward", {params_.x, windowsOfX(params_.inChannels)}, weights.from(0),
-                      params_.bias, params_.activation, out);
-      if (params_.moments != nullptr)
-        normMoments(context_, {outputPixels_, params_.outChannels, params_.y, params_.moments});
-      return;
+      return filterDepthwise(context_, "conv.forward", {params_.x, windowsOfX(params_.inChannels)}, weights.from(0),
+                             params_.bias, params_.activation, out, params_.moments);
     }
     withWindowsOfX(true, [&](Gemm problem) {
       problem.m = outputPixels_;

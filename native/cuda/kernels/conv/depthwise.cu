@@ -3,6 +3,7 @@
 #include "cuda/kernels/common/column_tiling.cuh"
 #include "cuda/kernels/conv/tap_sums.h"
 #include "cuda/kernels/epilogue/pack_epilogue.cuh"
+#include "cuda/kernels/kernels.h"
 
 namespace halfcore::cuda {
 namespace {
@@ -33,7 +34,7 @@ struct Variant {
 #pragma unroll
     for (int input = 0; input < kInputs; ++input) {
       const int x = firstX + input * (kTaps == 1 ? windows.width.stride : 1);
-      if (x >= 0 && x < windows.width.input)
+      if (y >= 0 && x >= 0 && x < windows.width.input)
         raw[input] = fetchPack<kWidth>(image, line + int64_t{x} * windows.channels);
     }
 #pragma unroll
@@ -97,7 +98,6 @@ __global__ void __launch_bounds__(kBlockThreads, V::kTaps == 1 ? 3 : V::kResiden
 #pragma unroll 1
   for (int tapY = 0; tapY < windows.height.taps; ++tapY) {
     const int y = strip.inputRow(windows.height, tapY);
-    if (y < 0) continue;
 #pragma unroll 1
     for (int firstTap = 0; firstTap < windows.width.taps; firstTap += V::kTaps) {
       Values filter[V::kTaps];
@@ -207,14 +207,19 @@ void withVariant(CudaContext& context, const char* family, const Depthwise& prob
 }  // namespace
 
 void filterDepthwise(CudaContext& context, const char* family, const Depthwise& problem, const void* weights,
-                     const float* bias, Activation activation, const Output& out) {
+                     const float* bias, Activation activation, const Output& out, float* moments) {
+  if (out.epilogue.isEmpty() && canSlide(problem, out.array.dtype))
+    return filterBySliding(context, family, problem, weights, bias, activation, out, moments);
   withVariant(context, family, problem, [&]<class V>(V, const StripGrid& grid) {
     context.launch(filterStrips<V>, grid.packs.grid(ceilDiv(grid.count, grid.packs.height)), problem, grid,
                    {const_cast<void*>(weights), problem.image.dtype}, bias, activation, out);
   });
+  if (moments != nullptr)
+    normMoments(context, {problem.windows.pixels(), problem.windows.channels, out.array, moments});
 }
 
 void depthwiseWeightGradient(CudaContext& context, const Depthwise& problem, Array gradient, Array weights) {
+  if (canSlide(problem, gradient.dtype)) return correlateBySliding(context, problem, gradient, weights);
   constexpr int kBlocksPerMultiprocessor = 4;
   constexpr int kFewestStrips = 4;
   constexpr int kMostStrips = 256;  // Keeps each running sum short.

@@ -16,11 +16,17 @@ inline bool suitsDepthwise(const ProductEpilogue& epilogue, int channels, DType 
   return suitsPacks(epilogue, channels) && out == image && (isHalf(image) || epilogue.mask == nullptr);
 }
 
-// `weights` is [taps, channels], in the image's dtype. Notes the kernel under `family`.
+// `weights` is [taps, channels], in the image's dtype. Notes the kernel under `family`. `moments` are those of `out`.
 void filterDepthwise(CudaContext& context, const char* family, const Depthwise& problem, const void* weights,
-                     const float* bias, Activation activation, const Output& out);
+                     const float* bias, Activation activation, const Output& out, float* moments = nullptr);
 
 // Writes [channels, taps].
 void depthwiseWeightGradient(CudaContext& context, const Depthwise& problem, Array gradient, Array weights);
+
+// The quicker forms of those two, which take no epilogue. `other` is the dtype of `out`, or of the gradient.
+bool canSlide(const Depthwise& problem, DType other);
+void filterBySliding(CudaContext& context, const char* family, const Depthwise& problem, const void* weights,
+                     const float* bias, Activation activation, const Output& out, float* moments);
+void correlateBySliding(CudaContext& context, const Depthwise& problem, Array gradient, Array weights);
 
 }  // namespace halfcore::cuda

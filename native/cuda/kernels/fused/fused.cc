@@ -4,9 +4,13 @@
 #include "cuda/kernels/fused/unfused.h"
 #include "cuda/kernels/kernels.h"
 #include "cuda/kernels/reduce.h"
+#include "math/elementwise.h"
 
 namespace halfcore::cuda {
 namespace {
+
+// Elements. Below this a launch costs more than any kernel's instructions.
+constexpr int64_t kWorthAKernel = 1 << 20;
 
 // This and the next two return false, and queue nothing, if the driver refuses the kernel.
 bool tryLaunch(CudaContext& context, const char* name, FusedPlan plan, const Helper* helper = nullptr) {
@@ -35,7 +39,19 @@ bool trySum(CudaContext& context, const FusedParams& params) {
 
 }  // namespace
 
+bool trySumGenerated(CudaContext& context, const ReduceParams& sum) {
+  const Lines lines = sum.lines;
+  FusedParams params{{3, {lines.outer, lines.length, lines.inner}}};
+  if (params.extents.count() <= kWorthAKernel || !isFloat(sum.out.dtype)) return false;
+  params.inputs[params.inputs.count++].view = {sum.in.data, sum.in.dtype, {lines.length * lines.inner, lines.inner, 1}};
+  params.instructions[params.instructions.count++] = {
+      static_cast<int>(math::Formula::copy), false, {}, 0, 0, 0, sum.in.dtype, false, 1};
+  params.sum = {1, 2, sum.scale, lines, sum.out};
+  return fitsFusedKernel(params) && trySum(context, params);
+}
+
 bool tryMapGenerated(CudaContext& context, const MapParams& map) {
+  if (map.extents.count() <= kWorthAKernel) return false;
   FusedParams params{map.extents};
   for (int input = 0; input < map.arity; ++input) params.inputs[params.inputs.count++] = map.inputs[input];
   const auto source = [&](int position) { return position < map.arity ? position : 0; };

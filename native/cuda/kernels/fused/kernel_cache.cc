@@ -6,46 +6,10 @@
 #include <mutex>
 
 #include "cuda/kernels/fused/kernel_ptx.h"
+#include "cuda/ptx_library.h"
 
 namespace halfcore::cuda {
 namespace {
-
-// The driver may put off compiling until a kernel is needed, so what it was given lives as long as the library.
-class Library {
- public:
-  explicit Library(std::string ptx) : ptx_(std::move(ptx)) {}
-  ~Library() {
-    if (library_ != nullptr) cudaLibraryUnload(library_);
-  }
-  Library(const Library&) = delete;
-  Library& operator=(const Library&) = delete;
-
-  // Has the kernel compiled and loaded on the current card. After a failure, it may be called again.
-  cudaError_t load(const char* name) {
-    cudaError_t status = cudaSuccess;
-    if (library_ == nullptr) {
-      cudaLibrary_t loaded = nullptr;
-      values_[0] = log_;
-      values_[1] = reinterpret_cast<void*>(sizeof log_ - 1);  // NOLINT(performance-no-int-to-ptr): CUDA's convention
-      status = cudaLibraryLoadData(&loaded, ptx_.c_str(), options_, values_, std::size(options_), nullptr, nullptr, 0);
-      if (status == cudaSuccess) library_ = loaded;
-    }
-    if (status == cudaSuccess) status = cudaLibraryGetKernel(&kernel_, library_, name);
-    cudaFuncAttributes attributes{};
-    return status == cudaSuccess ? cudaFuncGetAttributes(&attributes, kernel_) : status;
-  }
-
-  cudaKernel_t kernel() const { return kernel_; }
-  std::string log() const { return log_; }
-
- private:
-  std::string ptx_;
-  char log_[512] = {};
-  cudaJitOption options_[2] = {cudaJitErrorLogBuffer, cudaJitErrorLogBufferSizeBytes};
-  void* values_[2] = {};
-  cudaLibrary_t library_ = nullptr;
-  cudaKernel_t kernel_ = nullptr;
-};
 
 class CardKernels {
  public:
@@ -60,16 +24,10 @@ class CardKernels {
   }
 
  private:
-  std::unique_ptr<Library> compile(CudaContext& context, const FusedStructure& structure) {
-    auto library = std::make_unique<Library>(ptxOf(structure, snippets_));
-    cudaError_t status = cudaSuccess;
-    // A full card or a lost one is an error, as for any kernel.
-    context.checkLoading("load a fused kernel", [&] {
-      status = library->load(structure.kernelName());
-      return status == cudaErrorMemoryAllocation || losesDevice(status) ? status : cudaSuccess;
-    });
+  std::unique_ptr<PtxLibrary> compile(CudaContext& context, const FusedStructure& structure) {
+    auto library = std::make_unique<PtxLibrary>(ptxOf(structure, snippets_));
+    const cudaError_t status = library->load(context, structure.kernelName());
     if (status == cudaSuccess) return library;
-    cudaGetLastError();
     if (firstRefusal_.empty()) {
       const std::string log = library->log();
       firstRefusal_ =
@@ -80,7 +38,7 @@ class CardKernels {
   }
 
   Snippets snippets_;
-  std::map<FusedStructure, std::unique_ptr<Library>> libraries_;  // Null where the driver refused.
+  std::map<FusedStructure, std::unique_ptr<PtxLibrary>> libraries_;  // Null where the driver refused.
   std::string firstRefusal_;  // It stands for later ones too, so that the user is told once.
 };
 

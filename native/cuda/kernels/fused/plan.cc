@@ -77,13 +77,13 @@ FusedArguments::Boundary dividerFor(int64_t period) {
   return {static_cast<uint32_t>(ceilDiv(int64_t{1} << (32 + shift), period)), static_cast<uint32_t>(shift)};
 }
 
-// At the usual gamma of 2, a focal loss has no use for pow, which is half of its code.
+// At the usual gammas, a focal loss has no use for pow, which is half of its code.
 std::optional<uint32_t> fixedBetaOf(const FusedInstruction& instruction) {
   using enum math::Formula;
   const auto formula = static_cast<math::Formula>(instruction.formula);
   const bool isFocal = formula == focalLoss || formula == focalLossGradient || formula == focalTargetGradient;
   const float gamma = instruction.coefficients.beta;
-  return isFocal && gamma == 2 ? std::optional(std::bit_cast<uint32_t>(gamma)) : std::nullopt;
+  return isFocal && (gamma == 2 || gamma == 1.5f) ? std::optional(std::bit_cast<uint32_t>(gamma)) : std::nullopt;
 }
 
 void describeInstructions(const FusedParams& params, FusedPlan& plan) {

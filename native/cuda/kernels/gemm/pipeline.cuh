@@ -107,7 +107,8 @@ class Pipeline {
 #if __CUDA_ARCH__ >= 800
     ptx::waitForCopies<kStages - 2>();
 #else
-    land(current_);
+    // The stores wait for their global loads. Without a branch here, ptxas hoists them above the step's multiplies.
+    if (stepsLeft() > 1) land(current_);
 #endif
     __syncthreads();
     start(freed);

@@ -19,6 +19,13 @@ __global__ void __launch_bounds__(kHopperThreads, 1) gemmWgmma(const __grid_cons
   extern __shared__ __align__(1024) char hopperMemory[];
   if (ptx::sharedAddress(hopperMemory) % alignof(TmaBox) != 0) __trap();
   auto& shared = *reinterpret_cast<HopperShared<Form>*>(hopperMemory);
+  if (threadIdx.x == kWarpSize) {
+    for (int y = 0; y < gemm.patches.windows.height.stride; ++y) {
+      for (int x = 0; x < gemm.patches.windows.width.stride; ++x) ptx::prefetchMap(gemm.a[y][x]);
+    }
+    ptx::prefetchMap(gemm.b);
+    if (gemm.storesByTma) ptx::prefetchMap(gemm.out);
+  }
   shared.initBarriers(gemm.clusterSize);
 
   // The shuffle shows the compiler that the number is the same across a warp.

@@ -260,7 +260,6 @@ void launchSquares(CudaContext& context, MapParams params, int dim) {
 }
 
 void launchMap(CudaContext& context, const MapParams& params) {
-  if (tryMapDense(context, params)) return;
   if (const int dim = turnedDim(params); dim >= 0) return launchSquares(context, params, dim);
   const int width = packWidth(params);
   const MapArgs args = argsOf(params, width, 1);
@@ -285,17 +284,13 @@ void mapInTwo(CudaContext& context, const MapParams& params, int dim, int64_t cu
 void map(CudaContext& context, const MapParams& params) {
   constexpr int kWidestPack = 8;
   constexpr int64_t kWorthASecondLaunch = 1 << 18;
-  constexpr int64_t kWorthAKernel = 1 << 20;
   const Extents& extents = params.extents;
   if (extents.count() > kMostElements) {
     // Kernels count elements in 32 bits.
     const int dim = static_cast<int>(std::max_element(extents.sizes, extents.sizes + extents.rank) - extents.sizes);
     return mapInTwo(context, params, dim, int64_t{1} << (ceilLog2(extents.sizes[dim]) - 1));
   }
-  // A graph runs many times, which repays the compiling of a kernel for these very dtypes and strides.
-  if (context.recorder() != nullptr && extents.count() > kWorthAKernel && turnedDim(params) < 0) {
-    if (tryMapDense(context, params) || tryMapGenerated(context, params)) return;
-  }
+  if (turnedDim(params) < 0 && (tryMapDense(context, params) || tryMapGenerated(context, params))) return;
   if (extents.rank == 1 && extents.sizes[0] > kWorthASecondLaunch && extents.sizes[0] % kWidestPack != 0) {
     return mapInTwo(context, params, 0, extents.sizes[0] / kWidestPack * kWidestPack);
   }

@@ -1,7 +1,7 @@
+// Lines of any length and stride.
 #include "cuda/kernels/common/blocked_sum.cuh"
 #include "cuda/kernels/common/line_tiling.cuh"
-#include "cuda/kernels/common/pack.cuh"
-#include "cuda/kernels/kernels.h"
+#include "cuda/kernels/softmax/softmax.cuh"
 
 namespace halfcore::cuda {
 namespace {
@@ -66,20 +66,15 @@ __global__ void __launch_bounds__(kBlockThreads, 4)
     crossEntropyLines(const SoftmaxParams params, const LineTiling tiling, RangeFault* fault) {
   const LineShare share(tiling);
   const SoftmaxLine line(params, share);
-  const int64_t length = params.lines.length;
-  const int64_t label =
-      share.exists() ? math::loadInteger(params.labels.data, params.labels.dtype, share.line) : params.ignoreIndex;
-  const bool counts = label != params.ignoreIndex && label >= 0 && label < length;
-  if (!counts && label != params.ignoreIndex && share.leads()) fault->raise(RangeFault::kLabel, label, length);
-  const int64_t labelIndex = counts ? share.indexOf(label) : 0;
-  const auto weightOf = [&](int64_t position) { return params.weights != nullptr ? params.weights[position] : 1.0f; };
-  const float onLabel = (1.0f - params.smoothing) * weightOf(counts ? label : 0);
-  const float everywhere = params.smoothing / static_cast<float>(length);
+  const SmoothedLabel target(params, share.line, share.exists(), share.leads(), fault);
+  const bool counts = target.counts;
+  const float onLabel = target.onLabel, everywhere = target.everywhere;
+  const int64_t labelIndex = counts ? share.indexOf(target.label) : 0;
+  const auto weightOf = [&](int64_t position) { return SmoothedLabel::weightOf(params, position); };
 
   if (params.gradient.data != nullptr) {
-    float targetTotal = params.weights != nullptr ? onLabel : 1.0f;
-    if (params.weights != nullptr && params.smoothing != 0)
-      targetTotal += everywhere * line.sum([&](int64_t position, int64_t) { return weightOf(position); });
+    const float targetTotal =
+        target.total(params, [&] { return line.sum([&](int64_t position, int64_t) { return weightOf(position); }); });
     const float gradient = counts ? load(params.gradient, share.line) : 0.0f;
     return line.write([&](int64_t position, int64_t index) {
       const float excess = line.probability(index) * targetTotal - (index == labelIndex ? onLabel : 0.0f);
@@ -98,6 +93,7 @@ __global__ void __launch_bounds__(kBlockThreads, 4)
 }  // namespace
 
 void softmax(CudaContext& context, const SoftmaxParams& params) {
+  if (trySoftmaxOfRows(context, params)) return;
   constexpr int kStepsPerThread = 8;
   const LineTiling tiling(params.lines, kStepsPerThread);
   if (params.kind == Kind::CrossEntropy) {
