@@ -1,9 +1,11 @@
 // The API reference, and the snapshot of declarations that makes a break visible.
-import { publicDeclarations, withoutComments } from './declarations.js';
+import { mentionedBy, publicDeclarations, withoutComments } from './declarations.js';
+
+/** @import { Declaration } from './declarations.js' */
 
 /** Headings, each with the source files whose exports it lists. The first match wins. */
 const SECTIONS = /** @type {const} */ ([
-  ['Tensor', /^(core\/(tensor|dtype)|ops\/(methods|convert))/],
+  ['Tensor', /^(core\/(tensor|dtype|reading|checks)|ops\/(methods|convert|operands))/],
   ['Creation', /^(ops\/creation|core\/random)/],
   ['Products, convolution and attention', /^ops\/(matmul|einsum|conv|window|attention)/],
   ['Norms', /^ops\/(batch-norm|sample-norms)/],
@@ -15,6 +17,7 @@ const SECTIONS = /** @type {const} */ ([
   ['Images', /^ops\/(pooling|interpolate|sampling)/],
   ['Losses', /^ops\/(losses|cross-entropy)/],
   ['Autograd', /^autograd\//],
+  ['Kernels of your own', /^ops\/kernel/],
   ['nn', /^nn\//],
   ['optim', /^optim\//],
   ['amp', /^amp\//],
@@ -39,13 +42,24 @@ export function apiReference() {
   const { exported, supporting } = publicDeclarations();
   /** @type {Map<string, string[]>} */
   const sections = new Map(SECTIONS.map(([heading]) => [heading, []]));
-  for (const [name, { file, text }] of exported) {
-    const [heading] = SECTIONS.find(([, files]) => files.test(file)) ?? [];
-    if (heading === undefined) throw new Error(`No section of the reference takes ${file}`);
-    sections.get(heading)?.push(entry(name, text));
+  const titles = new Map(Array.from(exported, ([title, declaration]) => [declaration, title]));
+  const isOptions = (/** @type {Declaration} */ { name }) => /Options?$/.test(name);
+  /** @type {(declaration: Declaration) => string[]} Its entry, and those of the options that it is the first to take. */
+  const entriesFor = (declaration) => {
+    const title = titles.get(declaration);
+    if (title === undefined) return [];
+    titles.delete(declaration);
+    // The methods repeat the ops, whose own entries have the options.
+    const options = declaration.file.startsWith('ops/methods') ? [] : mentionedBy(declaration).filter(isOptions);
+    return [entry(title, declaration.text), ...options.flatMap(entriesFor)];
+  };
+  for (const declaration of [...titles.keys()].sort((a, b) => Number(isOptions(a)) - Number(isOptions(b)))) {
+    const [heading] = SECTIONS.find(([, files]) => files.test(declaration.file)) ?? [];
+    if (heading === undefined) throw new Error(`No section of the reference takes ${declaration.file}`);
+    sections.get(heading)?.push(...entriesFor(declaration));
   }
   sections.set(
-    'Types that are not exported',
+    'Shorthands in these declarations',
     supporting.map(({ name, text }) => entry(name, text)),
   );
   const filled = [...sections].filter(([, entries]) => entries.length > 0);

@@ -91,6 +91,14 @@ function exportsOf(module, prefix) {
   });
 }
 
+/** @type {(declaration: Declaration) => Declaration[]} */
+export function mentionedBy({ file, text }) {
+  return Array.from(withoutComments(text).matchAll(/\b[A-Z]\w+|(?<=typeof )\w+/g)).flatMap(([name]) => {
+    const found = moduleAt(file).lookUp(name);
+    return found === undefined || found instanceof SourceModule ? [] : [found];
+  });
+}
+
 /** Each export by its dotted name, and the unexported types that they mention. */
 export function publicDeclarations() {
   const methods = /** @type {Declaration} */ (moduleAt('ops/methods.d.ts').declared.get('Tensor'));
@@ -100,12 +108,7 @@ export function publicDeclarations() {
     ...exportsOf(moduleAt('vision/index.d.ts'), 'vision.'),
   ]);
   const known = new Set(exported.values());
-  for (const { file, text } of known) {
-    for (const [name] of withoutComments(text).matchAll(/\b[A-Z]\w+|(?<=typeof )\w+/g)) {
-      const found = moduleAt(file).lookUp(name);
-      if (found !== undefined && !(found instanceof SourceModule)) known.add(found);
-    }
-  }
+  for (const declaration of known) for (const found of mentionedBy(declaration)) known.add(found);
   const supporting = [...known].slice(new Set(exported.values()).size);
   return { exported, supporting: supporting.sort((a, b) => a.name.localeCompare(b.name, 'en')) };
 }

@@ -29,9 +29,10 @@ const DEVICE_FOLDERS = [
   'models',
 ];
 /** Each of these has a run, or a command, of its own. */
-const OTHER_FOLDERS = ['cpu', 'cuda', 'simulator', 'dist', 'package', 'install', 'pytorch', 'kit'];
+const OTHER_FOLDERS = ['cpu', 'cuda', 'simulator', 'dist', 'package', 'install', 'pytorch', 'kit', 'nvrtc'];
 /** From Debian's dataset-fashion-mnist. */
 const FASHION_MNIST = '/usr/share/datasets/fashion-mnist';
+const NVRTC = process.env.HALFCORE_NVRTC || `${process.env.CUDA_HOME || '/usr/local/cuda'}/lib64/libnvrtc.so.13`;
 
 /**
  * One vitest process, which tests one device.
@@ -86,6 +87,12 @@ function planRuns() {
       lacksProgram: lacksMpi || lacksSimulator,
     },
     { name: 'simulator checks', folders: ['simulator', 'cuda'], env: onCpu, lacksProgram: lacksSimulator },
+    {
+      name: 'simulator nvrtc',
+      folders: ['nvrtc'],
+      env: { HALFCORE_SIM: 'sm_80' },
+      lacksProgram: lacksSimulator || (!existsSync(NVRTC) && `there is no ${NVRTC}; set HALFCORE_NVRTC`),
+    },
     {
       name: 'kit',
       folders: ['kit'],

@@ -1,59 +1,12 @@
-import { existsSync, mkdirSync, statSync } from 'node:fs';
+import { mkdirSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import * as hc from 'halfcore';
 import * as vision from 'halfcore/vision';
 import { InputError, messageOf } from '../common/errors.js';
-import type { Example } from '../common/example.js';
 import { flag, parseFlags } from '../common/flags.js';
-import { detector } from '../detector/model.js';
-import { detr } from '../detr/configurations.js';
-import { efficientdet } from '../efficientdet/configurations.js';
-import { retinanet } from '../retinanet/configurations.js';
-import { unet } from '../unet/configurations.js';
-import { yolov2 } from '../yolov2/configurations.js';
+import { type Finder, inPhoto, loadFinder, type Prediction } from './finder.js';
 
-type Prediction = vision.Detection[] | Uint8Array;
-
-const EXAMPLES: Example<Prediction>[] = [detector, retinanet, unet, yolov2, efficientdet, detr];
 const SUMMARY = 'Draws what a model finds in photos.\n\nUsage: npm run detect -- [flags] <photo>...';
-
-interface Finder {
-  model: vision.Network<Prediction>;
-  classes: readonly string[];
-  threshold: number;
-  canvasFor(photo: vision.Sample): vision.Size;
-}
-
-/** As DETR was trained: the shorter side is 800, unless the longer would pass 1333. */
-function publishedCanvas({ width, height }: vision.Sample): vision.Size {
-  const scale = Math.min(800 / Math.min(width, height), 1333 / Math.max(width, height));
-  return [Math.max(1, Math.round(width * scale)), Math.max(1, Math.round(height * scale))];
-}
-
-async function load(source: string): Promise<Finder> {
-  const folder = existsSync(source) ? (statSync(source).isDirectory() ? source : dirname(source)) : undefined;
-  const settings = folder && (await vision.RunFolder.settingsIn(folder));
-  if (!settings) return { ...(await vision.loadDetr(source)), threshold: 0.7, canvasFor: publishedCanvas };
-
-  const {
-    model: name,
-    config,
-    size,
-    classes,
-  } = settings as { model: string; config: string; size: number | vision.Size; classes: string[] };
-  const configuration = EXAMPLES.find((example) => example.name === name)?.configurations[config];
-  if (configuration === undefined)
-    throw new InputError(`${source} is a run of ${name} ${config}, which is none of the examples.`);
-  const model = configuration.build(classes.length);
-  await vision.loadWeights(model, folder);
-  const canvasFor = (photo: vision.Sample): vision.Size => {
-    if (typeof size !== 'number') return size;
-    const sideFor = (side: number) =>
-      Math.ceil((size * side) / Math.max(photo.width, photo.height) / configuration.stride) * configuration.stride;
-    return configuration.trimsCanvas ? [sideFor(photo.width), sideFor(photo.height)] : [size, size];
-  };
-  return { model, classes, threshold: 0.4, canvasFor };
-}
 
 async function examine(
   path: string,
@@ -65,9 +18,7 @@ async function examine(
   const prediction = vision.predict(model, [sample], { dtype })[0] as Prediction;
   console.log(path);
   if (prediction instanceof Uint8Array) return vision.maskTile(sample, prediction, classes);
-  const found = prediction
-    .filter(({ score }) => score >= threshold)
-    .map((each) => ({ ...each, box: sample.original?.place(each.box) ?? each.box }));
+  const found = inPhoto(prediction, sample, threshold);
   for (const { box, label, score } of found)
     console.log(`  ${score.toFixed(2)}  ${classes[label]}  at ${box.map(Math.round).join(', ')}`);
   if (found.length === 0) console.log(`  Nothing scores ${threshold} or more.`);
@@ -86,7 +37,7 @@ export async function detect(args?: string[]): Promise<void> {
   if (paths.length === 0) throw new InputError(`${SUMMARY}\n--help lists the flags.`);
   if (paths.some((path) => resolve(path) === resolve(picture)))
     throw new InputError(`${picture} would be drawn over; give --picture another file.`);
-  const finder = await load(model);
+  const finder = await loadFinder(model);
   console.log(`${model} in ${dtype} on ${hc.defaultDevice()}`);
   const tiles: vision.Tile[] = [];
   for (const path of paths) {

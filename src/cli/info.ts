@@ -1,7 +1,7 @@
-import { readFileSync } from 'node:fs';
 import { release } from 'node:os';
 import { availableGpus, type Device, defaultDevice, setDefaultDevice } from '../core/device.js';
 import { describeDevice, threadCount } from '../native/diagnostics.js';
+import { packageVersion } from '../native/loader.js';
 import { formatColumns, messageOf, type Outcome, type Request } from './command.js';
 
 export interface MachineReport {
@@ -23,12 +23,11 @@ export function chooseDevice({ device }: Request): Device {
 }
 
 export function describeMachine(device: Device): MachineReport {
-  const manifest = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8'));
   const { name, architecture } = describeDevice('cpu');
   const { usable, complaints } = availableGpus();
   const settings = Object.entries(process.env).filter(([key]) => /^(HALFCORE_|CUDA_VISIBLE_DEVICES$)/.test(key));
   return {
-    halfcore: manifest.version,
+    halfcore: packageVersion(),
     node: process.versions.node,
     platform: `${process.platform}-${process.arch} ${release()}`,
     cpu: { name, instructionSet: architecture, threads: threadCount() },

@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import { types } from 'node:util';
+import { refuseOtherCopy } from '../core/errors.js';
 import { type AnyTensor, Tensor } from '../core/tensor.js';
 import { entriesOf, isCollection, walk } from '../core/tree.js';
 
@@ -38,8 +39,10 @@ export function keyOf(
     if (earlier !== undefined) key += `<@${earlier}>`;
     else if (Tensor.is(value)) key += `<${keyOfTensor(value)}>`;
     else if (ArrayBuffer.isView(value)) key += `<${value.constructor.name} ${digestOf(value)}>`;
-    else if (!isCollection(value)) key += `<${keyOfInstance(value)}>`;
-    else {
+    else if (!isCollection(value)) {
+      refuseOtherCopy(value, () => 'an argument or a result');
+      key += `<${keyOfInstance(value)}>`;
+    } else {
       const entries = entriesOf(value);
       const [isArray, isSet] = [Array.isArray(value), types.isSet(value)];
       key += isArray ? '[' : isSet ? 'Set[' : types.isMap(value) ? 'Map[' : '{[';

@@ -1,5 +1,6 @@
 import { types } from 'node:util';
 import { context, swapOp } from '../context.js';
+import { explainOtherCopy } from './copies.js';
 
 export type ErrorCode =
   'SHAPE' | 'DTYPE' | 'DEVICE' | 'ARGUMENT' | 'DISPOSED' | 'AUTOGRAD' | 'OUT_OF_MEMORY' | 'FORMAT' | 'CUDA' | 'COMM';
@@ -72,5 +73,10 @@ export function describe(value: unknown, depth = 0): string {
   }
   const className: unknown = Object.getPrototypeOf(value)?.constructor?.name;
   if (typeof className !== 'string' || className === 'Object') return 'an object';
-  return `${/^[AEIO]/.test(className) ? 'an' : 'a'} ${className}`;
+  return [/^[AEIO]/.test(className) ? 'an' : 'a', className, explainOtherCopy(value) ?? []].flat().join(' ');
+}
+
+/** For a place that would otherwise pass over such an object in silence. */
+export function refuseOtherCopy(value: object, what: () => string): void {
+  if (explainOtherCopy(value) !== undefined) fail('ARGUMENT', `${what()} is ${describe(value)}`);
 }

@@ -1,6 +1,7 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 import { type Releasable, Storage } from '../launch/storage.js';
 import { lazyContents } from './contents.js';
+import { markAsOurs } from './copies.js';
 import type { Device } from './device.js';
 import { type DType, dtypes, type FloatType, sizeOf } from './dtype.js';
 import { describe, fail, formatShape, named } from './errors.js';
@@ -218,6 +219,8 @@ export class Tensor<D extends DType = FloatType> {
     this.#dtypeCode = source.dtypeCode;
   }
 }
+
+markAsOurs(Tensor);
 
 /** A tensor in the current scope. */
 export function tensorOn<D extends DType>(storage: Storage, layout: Layout, dtype: D, offset = 0): Tensor<D> {

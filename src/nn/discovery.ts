@@ -1,6 +1,6 @@
 // Finds a module's children, parameters and buffers in its fields.
 import { types } from 'node:util';
-import { describe, warn } from '../core/errors.js';
+import { describe, refuseOtherCopy, warn } from '../core/errors.js';
 import { type AnyTensor, Tensor } from '../core/tensor.js';
 import { entriesOf, isCollection, isInsideItself, type Place, pathTo, walk } from '../core/tree.js';
 
@@ -60,6 +60,7 @@ export function findMembers<M extends Searchable>(root: M, isModule: (value: obj
     if (isMember(value)) found.push({ name: nameOf(place), value, owner: ownerOf(place) });
     if (isModule(value)) return value.fields();
     if (isCollection(value) && !types.isSet(value)) return entriesOf(value);
+    refuseOtherCopy(value, () => `the field '${nameOf(place)}'`);
     if (!Tensor.is(value)) unsearched.push(place);
     return undefined;
   });

@@ -14,7 +14,7 @@ export {
   Tanh,
 } from './activation-layers.js';
 export { type AttentionMasks, MultiheadAttention, type MultiheadAttentionOptions } from './attention.js';
-export { BatchNorm1d, BatchNorm2d, BatchNorm3d, type BatchNormLayerOptions } from './batch-norm.js';
+export { type BatchNorm, BatchNorm1d, BatchNorm2d, BatchNorm3d, type BatchNormLayerOptions } from './batch-norm.js';
 export { foldBatchNorm, freezeBatchNorm, updateBatchNorm } from './batch-norm-tools.js';
 export {
   Conv1d,
@@ -31,7 +31,15 @@ export {
 export * as init from './init.js';
 export { buffer, parameter } from './members.js';
 export { type ForwardHook, type Layer, Module } from './module.js';
-export { GroupNorm, InstanceNorm1d, InstanceNorm2d, InstanceNorm3d, LayerNorm } from './norm-layers.js';
+export {
+  GroupNorm,
+  type InstanceNorm,
+  InstanceNorm1d,
+  InstanceNorm2d,
+  InstanceNorm3d,
+  type InstanceNormOptions,
+  LayerNorm,
+} from './norm-layers.js';
 export { Sequential } from './sequential.js';
 export type { LoadResult, StateDict } from './state.js';
 export {
@@ -49,4 +57,4 @@ export {
   MaxPool3d,
   Upsample,
 } from './stateless-layers.js';
-export { Embedding, Linear } from './weighted-layers.js';
+export { type BiasOption, Embedding, Linear } from './weighted-layers.js';

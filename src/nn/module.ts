@@ -1,6 +1,7 @@
 import { Leaf, leafOf } from '../autograd/leaf.js';
 import { cast, transferred } from '../core/arrange.js';
 import { checkBoolean, checkChoice, checkFunction, checkTensor } from '../core/checks.js';
+import { markAsOurs } from '../core/copies.js';
 import { type Device, resolveDevice } from '../core/device.js';
 import { type FloatType, floatTypes, isFloat } from '../core/dtype.js';
 import { describe, fail, named } from '../core/errors.js';
@@ -33,6 +34,7 @@ export class Module {
   }
 
   static {
+    markAsOurs(Module);
     // An accessor, so that a recording sees it read and set. It is typed as a field, which a subclass may declare again.
     Object.defineProperty(Module.prototype, 'training', {
       configurable: true,

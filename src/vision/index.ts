@@ -19,6 +19,7 @@ export {
   type Augmentation,
   augmented,
   augmentedMasks,
+  type Motion,
   type TrainingSample,
   type Transform,
   type Transforms,
@@ -39,18 +40,34 @@ export {
   matchAnchors,
 } from './models/anchors.js';
 export { cheapestAssignment } from './models/assignment.js';
+export type { BiFpn, BiFpnFusion, BiFpnLayer } from './models/bifpn.js';
 export { type Candidates, type Suppression, suppress, type Truth } from './models/boxes.js';
-export { Detr, type DetrDesign } from './models/detr.js';
+export { Detr, type DetrAttention, type DetrDesign, type DetrLayer, type DetrSequence } from './models/detr.js';
 export { type DetrOutput, detrLosses } from './models/detr-loss.js';
-export { EfficientDet, type EfficientDetDesign, type EfficientDetName } from './models/efficientdet.js';
+export {
+  EfficientDet,
+  type EfficientDetDesign,
+  type EfficientDetHead,
+  type EfficientDetName,
+} from './models/efficientdet.js';
+export type { EfficientNet, EfficientNetDesign, MBConv, MBConvDesign, NormOptions } from './models/efficientnet.js';
 export { type Network, Segmented } from './models/network.js';
 export { FeaturePyramid } from './models/pyramid.js';
-export type { RegionOutput, RegionTargets } from './models/region.js';
-export { type BackboneOptions, ResNet, ResNetBackbone, type ResNetDepth, type ResNetDesign } from './models/resnet.js';
+export type { RegionCells, RegionDesign, RegionOutput, RegionTargets } from './models/region.js';
+export {
+  type BackboneOptions,
+  type FoldedNorm,
+  ResNet,
+  ResNetBackbone,
+  type ResNetBlock,
+  type ResNetDepth,
+  type ResNetDesign,
+  type ResNetStages,
+} from './models/resnet.js';
 export { RetinaNet, type RetinaNetDesign } from './models/retinanet.js';
 export { type MaskTargets, Segmenter } from './models/segmenter.js';
-export { ResUNet, UNet, type UNetDesign } from './models/unet.js';
-export { ViT, type ViTDesign } from './models/vit.js';
+export { ResUNet, UNet, type UNetDesign, type UNetUp } from './models/unet.js';
+export { ViT, type ViTDesign, type ViTLayer } from './models/vit.js';
 export { type YoloDesign, YoloV2 } from './models/yolov2.js';
 export { detectionTile, maskTile, type Tile, writePicture } from './picture.js';
 export { Progress } from './progress.js';

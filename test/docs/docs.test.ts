@@ -68,6 +68,17 @@ test('the public declarations are those of the snapshot (after an addition, `npm
   expect(apiSnapshot()).toBe(read('test/docs/declarations.txt'));
 });
 
+test('the reference has each type of options beside the first op that takes it', () => {
+  const titles = Array.from(read('docs/api.md').matchAll(/^### (.*)/gm), ([, title]) => title);
+  const after = (title: string) => titles[titles.indexOf(title) + 1];
+  expect(['topk', 'crossEntropy', 'nn.Conv2d', 'optim.SGD'].map(after)).toEqual([
+    'TopkOptions',
+    'CrossEntropyOptions',
+    'nn.Conv2dLayerOptions',
+    'optim.SGDOptions',
+  ]);
+});
+
 test('the API reference is up to date (`npm run docs`)', () => {
   expect(apiReference()).toBe(read('docs/api.md'));
 });

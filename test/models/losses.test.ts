@@ -1,7 +1,7 @@
 import * as hc from 'halfcore';
 import { AnchorDetector } from 'halfcore/vision';
 import { describe, expect, test } from 'vitest';
-import { Fusion } from '../../dist/vision/models/bifpn.js';
+import { BiFpnFusion } from '../../dist/vision/models/bifpn.js';
 import { Region } from '../../dist/vision/models/region.js';
 import { jaccardLoss } from '../../dist/vision/models/segmenter.js';
 
@@ -116,7 +116,7 @@ test('the Jaccard loss counts more pixels than float16 can', () => {
 });
 
 test("BiFPN's fusion takes a weighted mean, drops negative weights, and stays in half", () => {
-  const fusion = new Fusion([8, 8, 8], 8, {});
+  const fusion = new BiFpnFusion([8, 8, 8], 8, {});
   fusion.conv = new hc.nn.Identity();
   fusion.weights.assign(hc.tensor([3, 1, -2]));
   const fused = fusion.forward(...[1, 5, 100].map((value) => hc.full([1, 8, 1, 1], value, { dtype: 'float16' })));

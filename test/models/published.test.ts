@@ -1,7 +1,7 @@
 import * as hc from 'halfcore';
 import { predict, Trainer } from 'halfcore/vision';
 import { afterEach, expect, test } from 'vitest';
-import { Fusion } from '../../dist/vision/models/bifpn.js';
+import { BiFpnFusion } from '../../dist/vision/models/bifpn.js';
 import { simulated } from '../support/device.ts';
 import { build, onCpu, scenes } from './support.ts';
 
@@ -21,7 +21,7 @@ test.each([
   const network = onCpu(() => build(model, config, classes));
   const trainable = network.parameters().filter(({ requiresGrad }) => requiresGrad);
   // The authors' D6 and D7 add their maps without weights.
-  const fusions = network.namedModules().filter(([, module]) => /d[67]/.test(config) && module instanceof Fusion);
+  const fusions = network.namedModules().filter(([, module]) => /d[67]/.test(config) && module instanceof BiFpnFusion);
   expect(count(trainable) - count(fusions.map(([, { weights }]) => weights))).toBe(parameters);
 });
 

@@ -7,6 +7,8 @@ import type { Findings } from './findings.js';
 
 export interface ImageFile {
   path: string;
+  /** For an image that is in memory. `path` then only names it. */
+  bytes?: Uint8Array;
   /** When upright. */
   size: Size;
   /** Its EXIF tag: 1 is upright, and from 5 on its sides are swapped. */
@@ -17,12 +19,14 @@ export interface ImageFile {
 export async function decoding<T>(
   path: string,
   decode: (sharp: Awaited<ReturnType<typeof loadSharp>>) => Promise<T>,
+  bytes?: Uint8Array,
 ): Promise<T> {
   const sharp = await loadSharp();
   try {
     return await decode(sharp);
   } catch (error) {
-    const cause = existsSync(path) ? `cannot be read as an image: ${messageOf(error).split('\n')[0]}` : 'is missing';
+    const cause =
+      bytes || existsSync(path) ? `cannot be read as an image: ${messageOf(error).split('\n')[0]}` : 'is missing';
     throw new InputError(`${path} ${cause}`);
   }
 }
@@ -31,15 +35,20 @@ export async function decoding<T>(
 export const UPRIGHT = { autoOrient: true, failOn: 'error' } as const;
 
 /** Decodes the whole file, coarsely, so that damage is found now and not in the middle of training. */
-export function inspectImage(path: string, findings?: Findings): Promise<ImageFile> {
-  return decoding(path, async (sharp) => {
-    const image = sharp(path, { failOn: UPRIGHT.failOn });
-    const { autoOrient, orientation = 1, depth, hasAlpha } = await image.metadata();
-    if (findings) await image.resize(8, 8, { fit: 'fill' }).raw().toBuffer();
-    if (depth !== 'uchar')
-      findings?.warn('has images of over 8 bits a channel, of which only the top 8 are read', path);
-    return { path, size: [autoOrient.width, autoOrient.height], orientation, hasAlpha };
-  });
+export function inspectImage(source: string | Uint8Array, findings?: Findings): Promise<ImageFile> {
+  const [path, bytes] = typeof source === 'string' ? [source] : ['The data', source];
+  return decoding(
+    path,
+    async (sharp) => {
+      const image = sharp(source, { failOn: UPRIGHT.failOn });
+      const { autoOrient, orientation = 1, depth, hasAlpha } = await image.metadata();
+      if (findings) await image.resize(8, 8, { fit: 'fill' }).raw().toBuffer();
+      if (depth !== 'uchar')
+        findings?.warn('has images of over 8 bits a channel, of which only the top 8 are read', path);
+      return { path, bytes, size: [autoOrient.width, autoOrient.height], orientation, hasAlpha };
+    },
+    bytes,
+  );
 }
 
 export const sameSize = (a: Size, b: Size): boolean => a[0] === b[0] && a[1] === b[1];
@@ -66,11 +75,15 @@ export function ontoCanvas(
 }
 
 /** Upright RGB, on black where it is transparent. */
-export function readPixels({ path, size, hasAlpha }: ImageFile, canvas: Size): Promise<Uint8Array> {
-  return decoding(path, (sharp) => {
-    const image = sharp(path, UPRIGHT);
-    return ontoCanvas(hasAlpha ? image.flatten() : image, size, canvas, 'linear')
-      .raw()
-      .toBuffer();
-  });
+export function readPixels({ path, bytes, size, hasAlpha }: ImageFile, canvas: Size): Promise<Uint8Array> {
+  return decoding(
+    path,
+    (sharp) => {
+      const image = sharp(bytes ?? path, UPRIGHT);
+      return ontoCanvas(hasAlpha ? image.flatten() : image, size, canvas, 'linear')
+        .raw()
+        .toBuffer();
+    },
+    bytes,
+  );
 }

@@ -102,7 +102,11 @@ export async function openDataset(path: string, options: OpenOptions = {}): Prom
   };
 }
 
-/** One photo, upright, as a sample with no labels: at its own size, or scaled into the top left of a black `canvas`. */
-export async function readImage(path: string, canvas?: Size): Promise<Sample> {
-  return loadEntry({ id: path, file: await inspectImage(path), objects: [] }, canvas);
+/**
+ * One photo, from its path or its file's bytes, as a sample with no labels: upright, and at its own size or scaled into
+ * the top left of a black `canvas`.
+ */
+export async function readImage(source: string | Uint8Array, canvas?: Size): Promise<Sample> {
+  const file = await inspectImage(source);
+  return loadEntry({ id: file.path, file, objects: [] }, canvas);
 }

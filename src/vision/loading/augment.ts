@@ -16,7 +16,7 @@ export interface Augmentation {
 }
 
 /** Along one axis, `place * scale + shift`, as shares of the canvas. A negative scale mirrors. */
-interface Motion {
+export interface Motion {
   scale: number;
   shift: number;
 }

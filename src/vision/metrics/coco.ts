@@ -102,7 +102,7 @@ function curveOf(
 
 const bestFirst = (a: { score: number }, b: { score: number }): number => b.score - a.score;
 
-function figuresOf(tallies: readonly Tally[]) {
+function figuresOf(tallies: readonly Tally[]): CocoScores {
   for (const { judged } of tallies) judged.sort(bestFirst);
   const mean = (
     figure: 'precision' | 'recall',
@@ -127,7 +127,10 @@ function figuresOf(tallies: readonly Tally[]) {
 }
 
 /** NaN where there is no object, for which pycocotools prints -1. */
-export type CocoScores = ReturnType<typeof figuresOf>;
+export type CocoScores = Record<
+  `mAP@${'0.5' | '0.5:0.95' | '0.75'}` | `AR@${1 | 10 | 100}` | `${'mAP' | 'AR'} ${'small' | 'medium' | 'large'}`,
+  number
+>;
 
 /** A number that was too large for JavaScript goes back to being one. */
 const idText = (id: number | string): string =>

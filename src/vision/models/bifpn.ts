@@ -15,7 +15,7 @@ const projection = (inputs: number, width: number, norm: NormOptions): hc.nn.Lay
   inputs === width ? new hc.nn.Identity() : convNorm(inputs, width, 1, { bias: true, norm });
 
 /** Fast normalised fusion: a mean of maps by learned weights, and a separable convolution. */
-export class Fusion extends hc.nn.Module {
+export class BiFpnFusion extends hc.nn.Module {
   projections: hc.nn.Layer[];
   weights: hc.Tensor;
   conv: hc.nn.Sequential;
@@ -40,21 +40,21 @@ export class Fusion extends hc.nn.Module {
 }
 
 /** One pass down the pyramid and one back up, which also sees the layer's inputs. */
-class BiFpnLayer extends hc.nn.Module {
+export class BiFpnLayer extends hc.nn.Module {
   /** By level, for all but the coarsest. */
-  down: Fusion[];
+  down: BiFpnFusion[];
   /** By level, for all but the finest. */
-  up: Fusion[];
+  up: BiFpnFusion[];
 
   constructor(channels: readonly number[], width: number, norm: NormOptions) {
     super();
     const top = channels.length - 1;
     this.down = channels
       .slice(0, top)
-      .map((own, level) => new Fusion([own, level + 1 === top ? (channels[top] as number) : width], width, norm));
+      .map((own, level) => new BiFpnFusion([own, level + 1 === top ? (channels[top] as number) : width], width, norm));
     this.up = channels
       .slice(1)
-      .map((own, index) => new Fusion(index + 1 === top ? [own, width] : [own, width, width], width, norm));
+      .map((own, index) => new BiFpnFusion(index + 1 === top ? [own, width] : [own, width, width], width, norm));
   }
 
   forward(inputs: readonly hc.Tensor[]): hc.Tensor[] {

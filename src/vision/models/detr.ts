@@ -36,13 +36,13 @@ const RESNET50: DetrDesign = {
 };
 
 /** Tokens, what tells them apart, and which of them are not padding. */
-interface Sequence {
+export interface DetrSequence {
   tokens: hc.Tensor;
   positions: hc.Tensor;
   mask?: hc.Tensor<'bool'>;
 }
 
-class Attention extends hc.nn.Module {
+export class DetrAttention extends hc.nn.Module {
   k_proj: hc.nn.Linear;
   v_proj: hc.nn.Linear;
   q_proj: hc.nn.Linear;
@@ -58,7 +58,7 @@ class Attention extends hc.nn.Module {
   }
 
   /** Positions steer where to look, and are no part of what is read. */
-  forward(asking: Sequence, asked = asking): hc.Tensor {
+  forward(asking: DetrSequence, asked = asking): hc.Tensor {
     const queries = asking.tokens.add(asking.positions);
     const keys = asked === asking ? queries : asked.tokens.add(asked.positions);
     const projected = [
@@ -71,10 +71,10 @@ class Attention extends hc.nn.Module {
 }
 
 /** A decoder's layer also attends to the image. */
-class TransformerLayer extends hc.nn.Module {
-  self_attn: Attention;
+export class DetrLayer extends hc.nn.Module {
+  self_attn: DetrAttention;
   self_attn_layer_norm: hc.nn.LayerNorm;
-  encoder_attn?: Attention;
+  encoder_attn?: DetrAttention;
   encoder_attn_layer_norm?: hc.nn.LayerNorm;
   fc1: hc.nn.Linear;
   fc2: hc.nn.Linear;
@@ -83,15 +83,15 @@ class TransformerLayer extends hc.nn.Module {
 
   constructor({ width, heads, hidden, dropout }: DetrDesign, isDecoder: boolean) {
     super();
-    [this.self_attn, this.self_attn_layer_norm] = [new Attention(width, heads), new LayerNorm(width)];
+    [this.self_attn, this.self_attn_layer_norm] = [new DetrAttention(width, heads), new LayerNorm(width)];
     if (isDecoder)
-      [this.encoder_attn, this.encoder_attn_layer_norm] = [new Attention(width, heads), new LayerNorm(width)];
+      [this.encoder_attn, this.encoder_attn_layer_norm] = [new DetrAttention(width, heads), new LayerNorm(width)];
     [this.fc1, this.fc2] = [new Linear(width, hidden), new Linear(hidden, width)];
     this.final_layer_norm = new LayerNorm(width);
     this.dropout = new Dropout({ p: dropout });
   }
 
-  forward(own: Sequence, image?: Sequence): hc.Tensor {
+  forward(own: DetrSequence, image?: DetrSequence): hc.Tensor {
     const update = (norm: hc.nn.LayerNorm, x: hc.Tensor, change: hc.Tensor) =>
       norm.forward(x.add(this.dropout.forward(change)));
     let tokens = update(this.self_attn_layer_norm, own.tokens, this.self_attn.forward(own));
@@ -123,8 +123,8 @@ export class Detr extends Segmented implements Network<Detection[], DetrOutput, 
     backbone: { conv_encoder: { model: ResNetBackbone } };
     input_projection: hc.nn.Conv2d;
     query_position_embeddings: hc.nn.Embedding;
-    encoder: { layers: TransformerLayer[] };
-    decoder: { layers: TransformerLayer[]; layernorm: hc.nn.LayerNorm };
+    encoder: { layers: DetrLayer[] };
+    decoder: { layers: DetrLayer[]; layernorm: hc.nn.LayerNorm };
   };
   class_labels_classifier: hc.nn.Linear;
   bbox_predictor: { layers: hc.nn.Linear[] };
@@ -137,7 +137,7 @@ export class Detr extends Segmented implements Network<Detection[], DetrOutput, 
     const { width } = design;
     const backbone = new ResNetBackbone(design.resnet, { firstStride: 32 });
     const layers = (length: number, isDecoder: boolean) =>
-      Array.from({ length }, () => new TransformerLayer(design, isDecoder));
+      Array.from({ length }, () => new DetrLayer(design, isDecoder));
     this.model = {
       backbone: { conv_encoder: { model: backbone } },
       input_projection: new Conv2d(backbone.channels[0] as number, width, 1),
@@ -162,7 +162,7 @@ export class Detr extends Segmented implements Network<Detection[], DetrOutput, 
       ?.unsqueeze(1)
       .interpolate({ size: [rows, columns] })
       .squeeze(1);
-    const run = (layers: TransformerLayer[], start: Sequence, image?: Sequence): Sequence => {
+    const run = (layers: DetrLayer[], start: DetrSequence, image?: DetrSequence): DetrSequence => {
       let own = start;
       for (const layer of layers) own = { ...own, tokens: this.segment((x) => layer.forward(x, image), own) };
       return own;
@@ -215,7 +215,15 @@ export class Detr extends Segmented implements Network<Detection[], DetrOutput, 
   }
 
   trunk(): hc.nn.Module[] {
-    return [this.backbone];
+    const { input_projection, query_position_embeddings, encoder, decoder } = this.model;
+    return [
+      this.backbone,
+      input_projection,
+      query_position_embeddings,
+      ...encoder.layers,
+      ...decoder.layers,
+      decoder.layernorm,
+    ];
   }
 
   /** @internal Keeps what another head knows of objects as such: "no object" stays, and each class starts as its mean one. */

@@ -56,7 +56,7 @@ const SCALES = [1, 2 ** (1 / 3), 2 ** (2 / 3)];
 const RATIOS = [1, 0.5, 2];
 
 /** Its convolutions serve every level, and each level has its own batch norms. */
-class Head extends hc.nn.Module {
+export class EfficientDetHead extends hc.nn.Module {
   convs: hc.nn.Sequential[];
   norms: hc.nn.BatchNorm2d[][];
   output: hc.nn.Sequential;
@@ -91,8 +91,8 @@ export class EfficientDet extends AnchorDetector {
   ) as Record<EfficientDetName, EfficientDetDesign>;
   backbone: EfficientNet;
   pyramid: BiFpn;
-  classHead: Head;
-  boxHead: Head;
+  classHead: EfficientDetHead;
+  boxHead: EfficientDetHead;
 
   constructor(given: EfficientDetName | EfficientDetDesign, classes: number) {
     const design = designOf(given, EfficientDet.designs);
@@ -111,8 +111,8 @@ export class EfficientDet extends AnchorDetector {
     });
     this.backbone = new EfficientNet(design.backbone, norm);
     this.pyramid = new BiFpn(this.backbone.channels, { width, depth: pyramidDepth, levels }, norm);
-    this.classHead = new Head(design, classes, RARE_CLASS_BIAS);
-    this.boxHead = new Head(design, 4, 0);
+    this.classHead = new EfficientDetHead(design, classes, RARE_CLASS_BIAS);
+    this.boxHead = new EfficientDetHead(design, 4, 0);
   }
 
   forward(images: hc.Tensor): AnchorOutput {

@@ -49,7 +49,7 @@ class SqueezeExcite extends hc.nn.Module {
   }
 }
 
-interface BlockDesign {
+export interface MBConvDesign {
   inputs: number;
   outputs: number;
   expansion: number;
@@ -59,12 +59,12 @@ interface BlockDesign {
 }
 
 /** The mobile inverted bottleneck: widen, filter each channel alone, excite, and narrow. */
-class MBConv extends hc.nn.Module {
+export class MBConv extends hc.nn.Module {
   branch: hc.nn.Sequential;
   /** Of a block that keeps its input's shape. */
   skip?: hc.nn.Dropout;
 
-  constructor({ inputs, outputs, expansion, kernel, stride, skipChance }: BlockDesign, norm: NormOptions) {
+  constructor({ inputs, outputs, expansion, kernel, stride, skipChance }: MBConvDesign, norm: NormOptions) {
     super();
     const wide = inputs * expansion;
     const activated = { ...norm, activation: 'silu' } as const;

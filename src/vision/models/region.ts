@@ -28,13 +28,13 @@ export interface RegionDesign {
   warmupImages: number;
 }
 
-export interface Cells {
+export interface RegionCells {
   grid: Size;
   /** A cell's side in pixels. */
   stride: number;
 }
 
-export interface RegionOutput extends Cells {
+export interface RegionOutput extends RegionCells {
   /** `[batch, rows × columns × priors, 5 + classes]`: x, y, width, height, objectness and classes, all raw. */
   slots: hc.Tensor;
 }
@@ -69,7 +69,7 @@ const halfSquares = (errors: hc.Tensor): hc.Tensor => errors.square().mul(0.5);
 export class Region {
   constructor(readonly design: RegionDesign) {}
 
-  targets(samples: readonly Pick<Sample, 'objects'>[], cells: Cells, imagesSeen: number): RegionTargets {
+  targets(samples: readonly Pick<Sample, 'objects'>[], cells: RegionCells, imagesSeen: number): RegionTargets {
     const objects = paddedObjects(samples);
     const assigned = this.#assign(objects, cells);
     return {
@@ -133,7 +133,7 @@ export class Region {
   }
 
   /** Each object goes to the cell of its centre and the prior of the likest shape. The last to claim a slot has it. */
-  #assign(objects: PaddedObjects, { grid: [columns, rows], stride }: Cells): Assignment[][] {
+  #assign(objects: PaddedObjects, { grid: [columns, rows], stride }: RegionCells): Assignment[][] {
     const { priors } = this.design;
     const place = (pixels: Box): Assignment => {
       const [left, top, right, bottom] = pixels.map((edge) => edge / stride) as unknown as Box;

@@ -16,7 +16,7 @@ function conv(inputs: number, outputs: number, kernel: number, stride = 1): Conv
 const normRelu = (channels: number): Norm => new BatchNorm2d(channels, { activation: 'relu' });
 
 /** What stands in for a batch norm that was folded into the convolution before it. */
-class Folded extends Module {
+export class FoldedNorm extends Module {
   forwardAfter(convolution: Conv, x: hc.Tensor, residual?: hc.Tensor): hc.Tensor {
     const output = convolution.forward(x);
     return residual ? output.add(residual).relu() : output;
@@ -32,14 +32,14 @@ function foldBeforeResidual(convolution: Conv, norm: Norm): Conv {
 }
 
 /** Two 3×3 convolutions, or in a bottleneck a 3×3 between two 1×1, around a shortcut. */
-class Block extends Module {
+export class ResNetBlock extends Module {
   conv1: Conv;
-  bn1: Norm | Folded;
+  bn1: Norm | FoldedNorm;
   conv2: Conv;
-  bn2: Norm | Folded;
+  bn2: Norm | FoldedNorm;
   conv3?: Conv;
-  bn3?: Norm | Folded;
-  downsample?: [Conv, Norm | Folded];
+  bn3?: Norm | FoldedNorm;
+  downsample?: [Conv, Norm | FoldedNorm];
 
   constructor(inputs: number, width: number, outputs: number, stride: number) {
     super();
@@ -71,8 +71,8 @@ class Block extends Module {
   }
 }
 
-function foldPair(convolution: Conv, norm: Norm | Folded, fold = hc.nn.foldBatchNorm): [Conv, Folded] {
-  return [norm instanceof BatchNorm2d ? fold(convolution, norm) : convolution, new Folded()];
+function foldPair(convolution: Conv, norm: Norm | FoldedNorm, fold = hc.nn.foldBatchNorm): [Conv, FoldedNorm] {
+  return [norm instanceof BatchNorm2d ? fold(convolution, norm) : convolution, new FoldedNorm()];
 }
 
 export interface ResNetDesign {
@@ -94,13 +94,13 @@ const DESIGNS: Record<ResNetDepth, ResNetDesign> = {
 };
 
 /** What the classifier and the backbone share. */
-abstract class ResNetStages extends Segmented {
+export abstract class ResNetStages extends Segmented {
   conv1: Conv;
-  bn1: Norm | Folded;
-  layer1: Block[];
-  layer2: Block[];
-  layer3: Block[];
-  layer4: Block[];
+  bn1: Norm | FoldedNorm;
+  layer1: ResNetBlock[];
+  layer2: ResNetBlock[];
+  layer3: ResNetBlock[];
+  layer4: ResNetBlock[];
   /** Of the stem and of each stage. */
   protected readonly widths: readonly number[];
 
@@ -111,7 +111,7 @@ abstract class ResNetStages extends Segmented {
     const stage = (index: 0 | 1 | 2 | 3) =>
       Array.from({ length: blocks[index] }, (_, position) => {
         const inputs = outputsOf(position === 0 ? index - 1 : index);
-        return new Block(inputs, width << index, outputsOf(index), position === 0 && index > 0 ? 2 : 1);
+        return new ResNetBlock(inputs, width << index, outputsOf(index), position === 0 && index > 0 ? 2 : 1);
       });
     this.conv1 = conv(3, width, 7, 2);
     this.bn1 = normRelu(width);
@@ -130,7 +130,7 @@ abstract class ResNetStages extends Segmented {
     return this;
   }
 
-  protected stages(): Block[][] {
+  protected stages(): ResNetBlock[][] {
     return [this.layer1, this.layer2, this.layer3, this.layer4];
   }
 

@@ -20,7 +20,7 @@ function doubleConv(inputs: number, outputs: number): hc.nn.Sequential {
 }
 
 /** Doubles the resolution, and merges the result with the encoder's map of that size. */
-class Up extends hc.nn.Module {
+export class UNetUp extends hc.nn.Module {
   grow: hc.nn.Layer;
   merge: hc.nn.Sequential;
 
@@ -45,7 +45,7 @@ export class UNet extends Segmenter {
   static readonly designs = { full: FULL };
   down: hc.nn.Sequential[];
   dropout: hc.nn.Dropout;
-  up: Up[];
+  up: UNetUp[];
   head: hc.nn.Conv2d;
 
   constructor(design: 'full' | UNetDesign, classes: number) {
@@ -55,7 +55,7 @@ export class UNet extends Segmenter {
     this.dropout = new Dropout({ p: dropout });
     this.up = widths
       .slice(1)
-      .map((inputs, level) => new Up(inputs, widths[level] as number, decoder))
+      .map((inputs, level) => new UNetUp(inputs, widths[level] as number, decoder))
       .reverse();
     this.head = maskHead(widths[0], classes);
   }
@@ -72,7 +72,7 @@ export class UNet extends Segmenter {
       maps.unshift(this.segment(descend, maps[0] ?? images));
     }
     const ascend = (below: hc.Tensor, skip: hc.Tensor, level: number) =>
-      this.segment((x, across) => (this.up[level - 1] as Up).forward(x, across), below, skip);
+      this.segment((x, across) => (this.up[level - 1] as UNetUp).forward(x, across), below, skip);
     return this.head.forward(maps.reduce(ascend));
   }
 

@@ -22,7 +22,7 @@ export interface ViTDesign {
 
 const BASE: ViTDesign = { size: 224, patch: 16, width: 768, heads: 12, hidden: 3072, depth: 12, eps: 1e-12 };
 
-class EncoderLayer extends hc.nn.Module {
+export class ViTLayer extends hc.nn.Module {
   attention: { attention: Record<'query' | 'key' | 'value', hc.nn.Linear>; output: { dense: hc.nn.Linear } };
   intermediate: { dense: hc.nn.Linear };
   output: { dense: hc.nn.Linear };
@@ -66,7 +66,7 @@ export class ViT extends Segmented {
       position_embeddings: hc.Tensor;
       patch_embeddings: { projection: hc.nn.Conv2d };
     };
-    encoder: { layer: EncoderLayer[] };
+    encoder: { layer: ViTLayer[] };
     layernorm: hc.nn.LayerNorm;
   };
   classifier: hc.nn.Linear;
@@ -82,7 +82,7 @@ export class ViT extends Segmented {
         position_embeddings: learned(1 + (size / patch) ** 2),
         patch_embeddings: { projection: new Conv2d(3, width, patch, { stride: patch }) },
       },
-      encoder: { layer: Array.from({ length: depth }, () => new EncoderLayer(design)) },
+      encoder: { layer: Array.from({ length: depth }, () => new ViTLayer(design)) },
       layernorm: new LayerNorm(width, { eps }),
     };
     this.classifier = new Linear(width, checkCount('the count of classes', classes));

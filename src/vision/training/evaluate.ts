@@ -34,6 +34,18 @@ export class Predictor<Prediction> {
     this.model.eval();
     return inferring(this.options, () => this.model.predict(this.compiled(pixelsOf(samples))));
   }
+
+  /** As `predict`, but the event loop turns while the network runs. Calls run in order. */
+  async predictAsync(samples: readonly Sample[]): Promise<Prediction[]> {
+    this.model.eval();
+    const { running } = inferring(this.options, () => ({ running: this.compiled.async(pixelsOf(samples)) }));
+    const output = await running;
+    try {
+      return inferring(this.options, () => this.model.predict(output));
+    } finally {
+      hc.dispose(output);
+    }
+  }
 }
 
 /** For one batch, which compiling would not repay. It leaves the model in eval mode. */
