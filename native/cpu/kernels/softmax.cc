@@ -155,6 +155,18 @@ void softmaxLines(const SoftmaxParams params, const Walk<kIsRow> walk) {
   }
 }
 
+// Only the first pass over a line loads from memory, so the later ones overlap with the next lines' loads.
+HC_INLINE void prefetchOperands(const SoftmaxParams& params, int64_t start, int64_t count) {
+  const bool isLoss = params.kind == Kind::CrossEntropy;
+  const auto prefetch = [=](Array array) HC_LAMBDA {
+    const char* data = static_cast<const char*>(advance(array, start).data);
+    for (int64_t byte = 0; byte < count * sizeOf(array.dtype); byte += kCacheLine) __builtin_prefetch(data + byte);
+  };
+  prefetch(params.x);
+  if (params.gradient.data != nullptr && !isLoss) prefetch(params.gradient);
+  if (params.gradient.data != nullptr || !isLoss) prefetch(params.out);
+}
+
 // Short rows would leave lanes empty, and spend their time combining lanes. So a tile of them is transposed.
 constexpr int64_t kLongestTransposedRow = 6 * kLanes;
 
@@ -171,8 +183,10 @@ void softmaxShortRows(const SoftmaxParams& params, int64_t first, int64_t rows) 
   tiled.x = transposed(params.x, x);
   if (isBackward && !isLoss) tiled.gradient = transposed(params.gradient, gradient);
   if (isBackward || !isLoss) tiled.out = {results, DType::Float32};
-  for (int64_t row = 0; row < rows; row += kLanes)
+  for (int64_t row = 0; row < rows; row += kLanes) {
+    prefetchOperands(params, (first + rows + row) * length, kLanes * length);
     softmaxLines<false>(tiled, {row, length, rows, first + row, least(kLanes, rows - row)});
+  }
   if (isLoss && !isBackward) return;
   loadTile({results, DType::Float32, 1, rows}, {rows, length}, x);
   convert(tiled.x, advance(params.out, first * length), rows * length);

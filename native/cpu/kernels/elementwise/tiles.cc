@@ -20,8 +20,8 @@ void fill(float* values, int64_t count, float value) {
 void loadTransposed(const TileView view, int64_t rows, int64_t columns, float* values) {
   for (int64_t column = 0; column < columns; column += kLanes) {
     for (int64_t row = 0; row < rows; row += kLanes) {
-      Floats block[kLanes] = {};
       if (view.dtype == DType::Float32 && column + kLanes <= columns && row + kLanes <= rows) {
+        Floats block[kLanes];  // Its own, so that it can stay in registers.
         HC_UNROLL
         for (int i = 0; i < kLanes; ++i)
           block[i] = load(static_cast<const float*>(view.data) + (column + i) * view.columnStride + row).lanes;
@@ -30,6 +30,7 @@ void loadTransposed(const TileView view, int64_t rows, int64_t columns, float* v
         for (int i = 0; i < kLanes; ++i) store(values + (row + i) * columns + column, block[i]);
         continue;
       }
+      Floats block[kLanes] = {};
       for (int64_t i = 0; i < least(kLanes, columns - column); ++i) {
         block[i] = loadAny(view.data, view.dtype, (column + i) * view.columnStride + row, partOf(rows - row)).lanes;
       }

@@ -190,6 +190,55 @@ void resampleRow(const Job job, int64_t image, int row) {
   }
 }
 
+// Bilinear weights are a row's times a column's. So whole source rows are blended first, in full vectors at any count
+// of channels, and each pixel then has only one axis to sum over.
+template <bool kIsBackward>
+void blendRow(const Job job, int64_t image, int row, float* blended) {
+  const ResampleParams& params = job.params;
+  const int64_t channels = params.channels;
+  const Array source = kIsBackward ? params.y : params.x;
+  const auto sourcesOf = [](const Taps* taps, const OutputRange* readers, int place) HC_LAMBDA {
+    return kIsBackward ? readers[place] : OutputRange{taps[place].begin, taps[place].end};
+  };
+  const auto weightOf = [](const Taps* taps, int place, int from)
+                            HC_LAMBDA { return kIsBackward ? taps[from].weight(place) : taps[place].weight(from); };
+  const OutputRange rows = sourcesOf(job.rowTaps, job.rowReaders, row);
+  forChannels((kIsBackward ? params.width.output : params.width.input) * channels, [&](auto part) HC_LAMBDA {
+    Vec sums[part.kVectors] = {};
+    for (int y = rows.begin; y < rows.end; ++y) {
+      addWeighted(sums, weightOf(job.rowTaps, row, y), source,
+                  kIsBackward ? job.outputAt(image, y, 0) : job.inputAt(image, y, 0), part);
+    }
+    storeSeveral({blended, DType::Float32}, part.first, sums, part.part);
+  });
+  int64_t target = kIsBackward ? job.inputAt(image, row, 0) : job.outputAt(image, row, 0);
+  for (int column = 0; column < (kIsBackward ? params.width.input : params.width.output);
+       ++column, target += channels) {
+    const OutputRange columns = sourcesOf(job.columnTaps, job.columnReaders, column);
+    forChannels(channels, [&](auto part) HC_LAMBDA {
+      Vec sums[part.kVectors] = {};
+      for (int x = columns.begin; x < columns.end; ++x)
+        addWeighted(sums, weightOf(job.columnTaps, column, x), {blended, DType::Float32}, x * channels, part);
+      storeSeveral(kIsBackward ? params.x : params.y, target + part.first, sums, part.part);
+    });
+  }
+}
+
+void enlargeBilinearly(const CpuContext& context, const Job& job) {
+  const ResampleParams& params = job.params;
+  const int height = params.backward ? params.height.input : params.height.output;
+  const int64_t rows = int64_t{params.batch} * height;
+  const int64_t tasks = least(rows, 16 * context.threads);
+  const ThreadScratch scratch(context, tasks, params.width.output * int64_t{params.channels} * sizeof(float));
+  const auto blendRows = [&](int64_t task, int thread) {
+    for (int64_t row = rows * task / tasks; row < rows * (task + 1) / tasks; ++row) {
+      (params.backward ? blendRow<true> : blendRow<false>)(job, row / height, static_cast<int>(row % height),
+                                                           scratch.of<float>(thread));
+    }
+  };
+  parallelTasks(context, tasks, blendRows, 2 * job.outputAt(params.batch, 0, 0));
+}
+
 template <Method kMethod>
 auto rowKernel(bool isBackward) {
   return isBackward ? resampleRow<true, kMethod> : resampleRow<false, kMethod>;
@@ -203,6 +252,8 @@ void resample(const CpuContext& context, const ResampleParams& params) {
   const AxisTables columns(context.host, params, params.width);
   const Job job{params, rows.taps, columns.taps, rows.readers, columns.readers};
   const bool hasLongSum = most(rows.mostTerms, columns.mostTerms) > kLongestRunningSum;
+  if (params.kind == ResampleParams::Kind::Bilinear && params.width.output >= params.width.input && !hasLongSum)
+    return enlargeBilinearly(context, job);
   auto kernel = hasLongSum ? rowKernel<Method::LongSum>(params.backward) : rowKernel<Method::Sum>(params.backward);
   if (params.takesMaximum()) kernel = rowKernel<Method::Max>(params.backward);
   const int height = params.backward ? params.height.input : params.height.output;
