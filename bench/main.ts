@@ -9,6 +9,7 @@ const PROGRAMS = new Map<string, () => Promise<unknown>>([
   ['plans', () => import('./plans.js')],
   ['steps', () => import('./steps.js')],
   ['loader', () => import('./loader.js')],
+  ['serve', () => import('./serve.js')],
   ['memory', () => import('./memory.js')],
 ]);
 

@@ -11,7 +11,7 @@ import { figureOf, isMet, type Report, type Result, summarise, targetOf } from '
 import { nameOf } from './workload.js';
 
 const USAGE = `Usage: npm run bench -- [options] [filter]
-       npm run bench -- steps | loader | memory | scaling | plans | page | gpu-page [--help]
+       npm run bench -- steps | loader | serve | memory | scaling | plans | page | gpu-page [--help]
 
 Checks, then times, each row on the default device (HALFCORE_DEVICE).
 

@@ -1,3 +1,5 @@
+import { execFileSync } from 'node:child_process';
+import { fileURLToPath } from 'node:url';
 import * as hc from 'halfcore';
 import { describe, expect, test } from 'vitest';
 import { deformedSamples } from '../../examples/deformable/sampling.ts';
@@ -166,4 +168,11 @@ test("the example's deformable sampling agrees with gridSample, and so do both i
     (samples) => [samples, ...hc.grad(samples.mul(upstream).sum(), [image, offsets])],
   );
   for (const [index, tensor] of got.entries()) hc.assertClose(tensor, want[index], { atol: 1e-4 });
+});
+
+test('the deformable example learns its shift', () => {
+  const program = fileURLToPath(new URL('../../compiled/examples/deformable/main.js', import.meta.url));
+  expect(execFileSync(process.execPath, [program], { encoding: 'utf8' })).toContain(
+    `On ${device}, the image moved by 0.7, -1.3, and the offsets learnt 0.7, -1.3.`,
+  );
 });

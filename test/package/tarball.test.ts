@@ -7,6 +7,7 @@ import { packageProgram, root } from '../../scripts/commands.js';
 import { BINARIES, Consumer } from '../support/consumer.ts';
 import { useFolder } from '../support/files.ts';
 import { writeVoc } from '../vision/scenes.ts';
+import { testBuildingOn } from './building-on.ts';
 
 const folder = useFolder();
 let project: Consumer;
@@ -37,6 +38,8 @@ test('its install script finds the binary, and builds no addon', () => {
   project.run('npm', ['rebuild', 'halfcore']);
   expect(existsSync(join(project.installed, 'build'))).toBe(false);
 });
+
+testBuildingOn(() => project);
 
 describe("the docs' program that fine-tunes a detector", () => {
   const [, program] = readFileSync(join(root, 'docs/vision.md'), 'utf8').match(/```ts program\n(.*?)```/s);
