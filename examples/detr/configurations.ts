@@ -3,6 +3,7 @@ import { detection, type Example } from '../common/example.js';
 
 const SMALL: DetrDesign = {
   resnet: { blocks: [1, 1, 1, 1], width: 16, expansion: 1 },
+  frozenNorms: false,
   queries: 12,
   width: 64,
   heads: 4,
@@ -16,7 +17,7 @@ export const detr: Example<Detection[]> = {
   name: 'DETR',
   task: detection,
   configurations: {
-    small: { build: (classes) => new Detr(SMALL, classes), size: 96, stride: 32, steps: 4000, batch: 12, lr: 1e-3 },
+    small: { build: (classes) => new Detr(SMALL, classes), size: 96, stride: 32, steps: 8000, batch: 12, lr: 1e-3 },
     resnet50: {
       build: (classes) => new Detr('resnet50', classes),
       async pretrained(classes) {

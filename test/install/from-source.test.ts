@@ -1,4 +1,4 @@
-// Installs that compile, and outside checkers. They take minutes and need the registry: npm run test:install.
+// Installs that compile, and outside checkers. They take minutes and need the registry and the hub: npm run test:install.
 import { chmodSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
@@ -21,11 +21,25 @@ function loggingCompiler(name: string) {
   return { env: { CXX: path }, builds };
 }
 
+/** The README's detector, on a drawn picture and at any score. test/pytorch holds the model's results on photos. */
+function expectToDetect(project: Consumer): void {
+  const [, install, program] = readFileSync(join(root, 'README.md'), 'utf8').match(
+    /`npm (install sharp.*?)`.*?```js program\n(.*?)```/s,
+  );
+  project.run('npm', [...install.split(' '), '--ignore-scripts']);
+  const draw =
+    "require('sharp')({ create: { width: 640, height: 480, channels: 3, background: 'teal' } }).toFile('photo.jpg')";
+  project.run(process.execPath, ['--input-type=commonjs', '-e', draw]);
+  project.write('detect.js', program.replace('score > 0.9', 'score > 0'));
+  expect(project.run(process.execPath, ['detect.js']).match(/^\S.* \[ \d+, \d+, \d+, \d+ \]$/gm)).toHaveLength(100);
+}
+
 test('from a git URL, the last commit builds once and works', { timeout: TIMEOUT }, () => {
   const project = new Consumer(folder.path('git'));
   const compiler = loggingCompiler('git');
   project.run('npm', ['install', `git+file://${root}`], compiler.env);
   project.expectToWork();
+  expectToDetect(project);
   expect(compiler.builds()).toBe(1);
 });
 
@@ -40,6 +54,7 @@ test('where no binary fits, the tarball builds once and works', { timeout: TIMEO
   const compiler = loggingCompiler('misfit');
   project.run('npm', ['install', `./${filename}`], compiler.env);
   project.expectToWork();
+  expectToDetect(project);
   project.run('npm', ['rebuild', 'halfcore'], compiler.env);
   expect(compiler.builds()).toBe(1);
 });

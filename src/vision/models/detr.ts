@@ -13,6 +13,8 @@ const { Conv2d, Dropout, Embedding, LayerNorm, Linear } = hc.nn;
 
 export interface DetrDesign {
   resnet: ResNetDepth | ResNetDesign;
+  /** False for a ResNet that starts from random weights. Default true. */
+  frozenNorms?: boolean;
   /** The most objects that it can find in an image. */
   queries: number;
   width: number;
@@ -135,7 +137,7 @@ export class Detr extends Segmented implements Network<Detection[], DetrOutput, 
     super();
     const design = designOf(given, Detr.designs);
     const { width } = design;
-    const backbone = new ResNetBackbone(design.resnet, { firstStride: 32 });
+    const backbone = new ResNetBackbone(design.resnet, { firstStride: 32, frozenNorms: design.frozenNorms });
     const layers = (length: number, isDecoder: boolean) =>
       Array.from({ length }, () => new DetrLayer(design, isDecoder));
     this.model = {
