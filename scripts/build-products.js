@@ -35,6 +35,7 @@ export function unreachedKernels(architecture, launches) {
   if (built.length === 0) throw new Error(`out/ has no kernels for sm_${architecture}`);
   const launched = new Set(launches.map(({ symbol }) => symbol));
   // CUB's empty kernel only tells it which architecture it was compiled for, and sm_75 has no bfloat16 tensor cores.
-  const neverRuns = architecture === '75' ? /EmptyKernel|(gemmMma|peakLoop|MmaEngine)ILNS_5DTypeE1E/ : /EmptyKernel/;
+  const neverRuns =
+    architecture === '75' ? /EmptyKernel|(gemmMma|peakLoop|MmaEngine|Boxes)ILNS_5DTypeE1E/ : /EmptyKernel/;
   return built.map(({ symbol }) => symbol).filter((symbol) => !launched.has(symbol) && !neverRuns.test(symbol));
 }

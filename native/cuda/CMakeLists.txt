@@ -40,6 +40,7 @@ set_property(SOURCE kernels/boxes.cu kernels/map/dense.cu kernels/map/strided.cu
 set_property(SOURCE kernels/gemm/mma_float16.cu kernels/gemm/mma_bfloat16.cu ${hopper_sources}
   kernels/gemm/simt.cu kernels/gemm/split_sums.cu kernels/epilogue/separate.cu
   kernels/norm/forward.cu kernels/norm/backward.cu kernels/conv/depthwise.cu kernels/conv/depthwise_sliding.cu
+  kernels/conv/narrow_groups.cu
   APPEND PROPERTY COMPILE_OPTIONS --prec-div=false)
 
 set(CMAKE_CUDA_STANDARD 20)

@@ -210,7 +210,9 @@ const RUNS: Record<string, Probe['run']> = {
   'conv dense': (inputs) => [
     hc.conv2d(inputs.variable(2, 64, 13, 11), inputs.variable(72, 64, 3, 3), { padding: 1, activation: 'relu' }),
     hc.conv2d(inputs.variable(2, 3, 23, 20), inputs.variable(17, 3, 7, 7), { stride: 2, bias: inputs.variable(17) }),
-    hc.conv2d(inputs.variable(1, 32, 7, 6), inputs.variable(32, 4, 3, 3), { groups: 8 }),
+    ...[4, 8, 16].map((size) =>
+      hc.conv2d(inputs.variable(1, 32, 7, 6), inputs.variable(32, size, 3, 3), { groups: 32 / size }),
+    ),
   ],
   'conv depthwise': (inputs) => [
     hc.conv2d(inputs.variable(2, 40, 14, 15), inputs.variable(40, 1, 3, 3), { padding: 1, groups: 40 }),

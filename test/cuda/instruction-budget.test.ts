@@ -26,6 +26,8 @@ const BUDGETS = [
   [/^indexSelect, forward/, 17, 2.1],
   [/^indexSelect, backward/, 71, 13],
   [/^eval-mode norm/, 13, 2.1],
+  [/^a product 36 wide/, 43, 2.8],
+  [/^a product 819 wide/, 36, 1.9],
 ] as const;
 
 let sections: ReturnType<typeof simulate>;
@@ -58,4 +60,19 @@ test("an eval-mode norm is one launch, and a depthwise convolution takes its nor
     'filterSlides',
     'normaliseRows',
   ]);
+});
+
+test.each([
+  [4, 0.45, 0.44],
+  [8, 1, 0.94],
+  [16, 1, 1],
+  [32, 0.5, 0.42],
+])('groups of %i use %d of their multiplies forward, and %d backward', (size, ...shares) => {
+  for (const [index, pass] of ['forward', 'backward'].entries()) {
+    const { facts, launches } = sections.find(({ name }) => name === `groups of ${size}, ${pass}`);
+    const issued = launches.reduce((sum, { counters }) => sum + counters.matrixFlops, 0);
+    const share = ((index + 1) * 2 * 9 * size * facts.outputs) / issued;
+    expect(share, pass).toBeGreaterThanOrEqual(shares[index]);
+    expect(share, pass).toBeLessThanOrEqual(1);
+  }
 });

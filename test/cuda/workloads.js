@@ -86,6 +86,13 @@ const CONVOLUTIONS = [
   { x: [2, 2, 9, 17], w: [8, 2, 2, 5], stride: [1, 3], dilation: 2, padding: 2, dtypes: FLOATS },
   { x: [2, 7, 9, 10], w: [7, 1, 3, 3], groups: 7 },
   { x: [2, 16, 9, 10], w: [16, 1, 2, 3], groups: 16, dilation: 2, dtypes: FLOATS },
+  ...[4, 8, 16].map((size) => ({
+    x: [2, 80, 9, 10],
+    w: [80, size, 3, 3],
+    groups: 80 / size,
+    padding: 1,
+    dtypes: HALVES,
+  })),
   ...[3, 5].map((size) => ({ x: [2, 16, 5, 9], w: [16, 1, 1, size], groups: 16, dtypes: HALVES })),
   ...[3, 5].flatMap((size) =>
     [1, 2].map((stride) => ({

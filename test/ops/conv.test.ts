@@ -90,15 +90,35 @@ const NARROW_GROUPS = [
   { name: 'groups of 4 at stride 2', x: [2, 32, 12, 41], w: [32, 4, 3, 3], groups: 8, stride: 2, padding: 1 },
   { name: 'groups of 2, dilated', x: [3, 16, 35, 9], w: [16, 2, 3, 2], groups: 8, dilation: [3, 2], padding: [3, 0] },
 ].map((shape) => ({ ...shape, variants: (dtype: string) => (onCuda ? denseVariants(dtype) : ['narrow']) }));
-const WIDER_GROUPS = [8, 16].map((size) => ({
-  name: `groups of ${size}`,
-  x: [2, 48, 9, 10],
-  w: [48, size, 3, 3],
-  groups: 48 / size,
-  padding: 1,
-  // Which of the two takes them depends on the CPU's vectors.
-  variants: (dtype: string) => ['narrow', ...denseVariants(dtype)],
-}));
+const WIDER_GROUPS = [4, 8, 16]
+  .flatMap((size) => [
+    {
+      name: `groups of ${size} over two slabs`,
+      x: [2, size === 16 ? 80 : 72, 9, 19],
+      kernel: [3, 3],
+      padding: 1,
+      quick: true,
+      size,
+    },
+    { name: `groups of ${size} at stride 2`, x: [3, 32, 21, 12], kernel: [3, 3], padding: [1, 0], stride: 2, size },
+    {
+      name: `groups of ${size} under a 2x3 kernel`,
+      x: [1, 32, 40, 3],
+      kernel: [2, 3],
+      padding: 2,
+      stride: [1, 2],
+      size,
+    },
+    { name: `1x1 in groups of ${size}`, x: [2, 32, 5, 5], kernel: [1, 1], stride: 2, size },
+  ])
+  .map(({ size, kernel, ...shape }) => ({
+    ...shape,
+    w: [shape.x[1], size, ...kernel],
+    groups: shape.x[1] / size,
+    // On a CPU it depends on the width of its vectors.
+    variants: (dtype: string) =>
+      denseVariants(dtype).includes('mma') ? [`mma.narrow${size}`] : ['narrow', ...denseVariants(dtype)],
+  }));
 
 const MULTIPLIER = {
   name: 'two filters a channel',
@@ -147,6 +167,16 @@ for (const { name, x: xShape, w: wShape, quick: _, variants = denseVariants, tra
 }
 
 describe.each(FLOATS)('convolution in %s', (dtype) => {
+  test.each([4, 8, 16])('keeps an infinity in its own group of %i, and out of the taps that never meet it', (size) => {
+    const [x, weight] = [hc.ones([1, 32, 3, 17], { dtype }), hc.nn.parameter(hc.ones([32, size, 3, 3], { dtype }))];
+    x.select(1, 0).select(2, 16).assign(Infinity);
+    const input = leaf(x);
+    const result = hc.conv2d(input, weight, { groups: 32 / size });
+    const isInfinite = (tensor) => tensor.isFinite().logicalNot().to('int32').sum().item();
+    result.backward(result.onesLike());
+    expect([isInfinite(result), isInfinite(weight.grad), isInfinite(input.grad)]).toEqual([size, 3 * size, 0]);
+  });
+
   test.each([1, 8])('reads nothing outside a slice of the channels, with %i groups', (groups) => {
     const random = new Random('slice');
     const [x, weight] = [random.integers([2, 8, 6, 5]), random.integers([8, 8 / groups, 3, 3])];

@@ -207,6 +207,8 @@ const PRODUCTS = {
       [`a strided pointwise ${pass} pass`, conv(pass, 16, 24, { kernel: 1, stride: 2 })],
       [`a grouped ${pass} pass`, conv(pass, 32, 48, { groups: 2 })],
       [`a ${pass} pass of narrow groups`, conv(pass, 24, 24, { groups: 4 })],
+      [`a ${pass} pass of groups of 8`, conv(pass, 72, 72, { groups: 9 })],
+      [`a strided ${pass} pass of groups of 4`, conv(pass, 32, 32, { groups: 8, stride: 2 })],
       [`a depthwise ${pass} pass`, conv(pass, 88, 88, { groups: 88 })],
       [`a strided depthwise ${pass} pass`, conv(pass, 19, 19, { groups: 19, kernel: 5, stride: 2 })],
     ]),

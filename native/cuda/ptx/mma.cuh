@@ -27,11 +27,23 @@ __device__ __forceinline__ void storeMatrices(uint32_t row, const uint32_t* word
                : "memory");
 }
 
+#define HC_MMA_16X8X8(type)                                                 \
+  asm volatile("mma.sync.aligned.m16n8k8.row.col.f32." type "." type        \
+               ".f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"   \
+               : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3]) \
+               : "r"(a0), "r"(a1), "r"(b))
+
+// sums[16, 8] += a[16, 8] b[8, 8], across the warp.
+template <DType kDType = DType::Float16>
 __device__ __forceinline__ void multiplyAdd16x8x8(float* sums, uint32_t a0, uint32_t a1, uint32_t b) {
-  asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
-               : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-               : "r"(a0), "r"(a1), "r"(b));
+  if constexpr (kDType == DType::Float16) {
+    HC_MMA_16X8X8("f16");
+  } else {
+    HC_MMA_16X8X8("bf16");
+  }
 }
+
+#undef HC_MMA_16X8X8
 
 #define HC_MMA_16X8X16(type)                                                          \
   asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                 \

@@ -99,3 +99,15 @@ measure(
   (x) => hc.amp.autocast(dtype, () => filtered.forward(x)),
   once,
 );
+for (const size of [4, 8, 16, 32]) {
+  const make = () => [image(2, 128, 56), hc.nn.parameter(image(128, size, 3))];
+  measure(`groups of ${size}`, make, (x, weight) => x.conv2d(weight, { padding: 1, groups: 128 / size }));
+}
+for (const width of [36, 819]) {
+  measure(
+    `a product ${width} wide`,
+    () => [reals(512, 64), reals(64, width)],
+    (x, weight) => x.matmul(weight),
+    once,
+  );
+}

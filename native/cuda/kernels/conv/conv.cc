@@ -1,6 +1,7 @@
-// Turns each pass of a convolution into matrix products, or into depthwise filters.
+// Turns each pass of a convolution into matrix products, or into the filters of depthwise or narrow groups.
 #include "cuda/kernels/conv/depthwise.h"
 #include "cuda/kernels/conv/layouts.h"
+#include "cuda/kernels/conv/narrow_groups.h"
 #include "cuda/kernels/epilogue/separate.h"
 #include "cuda/kernels/gemm/gemm.h"
 #include "cuda/kernels/kernels.h"
@@ -49,6 +50,13 @@ class Convolution {
       return filterDepthwise(context_, "conv.forward", {params_.x, windowsOfX(params_.inChannels)}, weights.from(0),
                              params_.bias, params_.activation, out, params_.moments);
     }
+    if (hasNarrowGroups()) {
+      filterNarrowGroups(context_, "conv.forward", {params_.x, windowsOfX(params_.inChannels), inputs_}, params_.w.data,
+                         taps_ * inputs_, params_.bias, params_.activation, out);
+      if (params_.moments != nullptr)
+        normMoments(context_, {outputPixels_, params_.outChannels, params_.y, params_.moments});
+      return;
+    }
     withWindowsOfX(true, [&](Gemm problem) {
       problem.m = outputPixels_;
       problem.n = outputs_;
@@ -69,6 +77,14 @@ class Convolution {
       const TransposedWeights weights = depthwiseWeights(order);
       return forEachPhase(order, params_.outChannels, [&](const Windows& windows, int firstTap, const Output& out) {
         filterDepthwise(context_, "conv.data", {params_.y, windows}, weights.from(firstTap), params_.bias, {}, out);
+      });
+    }
+    if (hasNarrowGroups()) {
+      const TransposedWeights weights(context_, params_.w, params_.cacheOfW,
+                                      {params_.groups, outputs_, inputs_, outputs_, order}, dtype_);
+      return forEachPhase(order, params_.outChannels, [&](const Windows& windows, int firstTap, const Output& out) {
+        filterNarrowGroups(context_, "conv.data", {params_.y, windows, outputs_}, weights.from(firstTap),
+                           taps_ * outputs_, params_.bias, {}, out);
       });
     }
 
@@ -105,6 +121,9 @@ class Convolution {
   void weightGradient() const {
     if (isDepthwise())
       return depthwiseWeightGradient(context_, {params_.x, windowsOfX(params_.inChannels)}, params_.y, params_.w);
+    if (hasNarrowGroups())
+      return narrowGroupsWeightGradient(context_, {params_.x, windowsOfX(params_.inChannels), inputs_}, params_.y,
+                                        params_.w);
     const AlignedLines y(context_, groupsOf(params_.y, outputPixels_, outputs_), OperandReuse::second());
     withWindowsOfX(false, [&](Gemm problem) {
       const int length = problem.hasWindows ? lengthOf(problem.windows) : inputs_;
@@ -136,9 +155,19 @@ class Convolution {
   bool isDepthwise() const { return params_.groups > 1 && inputs_ == 1 && outputs_ == 1; }
   bool isPointwise() const { return cuda::isPointwise(params_.height) && cuda::isPointwise(params_.width); }
 
+  bool hasNarrowGroups() const {
+    const auto suits = [](const ConvAxis& axis) {
+      return axis.kernel <= NarrowGroups::kMostTaps && axis.stride <= NarrowGroups::kLargestStride &&
+             axis.dilation == 1;
+    };
+    return params_.groups > 1 && inputs_ == outputs_ && (inputs_ == 4 || inputs_ == 8 || inputs_ == 16) &&
+           params_.inChannels % 8 == 0 && isHalf(dtype_) && suits(params_.height) && suits(params_.width);
+  }
+
   bool kernelsTakeEpilogue() const {
     const DType out = isForward() ? params_.y.dtype : params_.x.dtype;
-    if (isDepthwise()) return suitsDepthwise(params_.epilogue, params_.groups, params_.w.dtype, out);
+    if (isDepthwise() || hasNarrowGroups())
+      return suitsDepthwise(params_.epilogue, params_.inChannels, params_.w.dtype, out);
     return suitsGemm(params_.epilogue, isForward() ? outputs_ : inputs_, dtype_, out);
   }
 

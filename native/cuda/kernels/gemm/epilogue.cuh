@@ -140,16 +140,9 @@ class Slab {
       return;
     }
 #pragma unroll 1
-    for (int staged = firstRow; staged < firstRow + kFragmentRows; ++staged) {
+    for (int staged = firstRow + laneIndex() / 8; staged < firstRow + kFragmentRows; staged += 4) {
       const int row = rowOf(staged);
-      if (row < 0) continue;
-      uint16_t* target = matrix + problem.out.offsetOfRow(row);
-#pragma unroll
-      for (int half = 0; half < 2; ++half) {
-        const int column = half * kWarpSize + laneIndex();
-        if (column < columnsLeft)
-          target[column] = reinterpret_cast<const uint16_t*>(chunkAt(staged, column / 8))[column % 8];
-      }
+      if (row >= 0) copyUnalignedRow(staged, matrix + problem.out.offsetOfRow(row), min(columnsLeft, kSlabColumns));
     }
   }
 
@@ -229,6 +222,25 @@ class Slab {
   }
 
  private:
+  // Eight lanes copy a row that may start anywhere: its aligned middle in chunks, and its two ends by elements.
+  HC_DEVICE void copyUnalignedRow(int staged, uint16_t* target, int count) const {
+    const int lane = laneIndex() % 8;
+    const int head = -static_cast<int>(reinterpret_cast<uintptr_t>(target) / 2) & 7;
+    const auto wordAt = [&](int word) {
+      return reinterpret_cast<const uint32_t*>(chunkAt(staged, word / 4 % 8))[word % 4];
+    };
+    if (const int first = head + 8 * lane; first + 8 <= count) {
+      uint32_t words[5];
+#pragma unroll
+      for (int at = 0; at < 5; ++at) words[at] = wordAt(first / 2 + at);
+      const auto shifted = [&](int at) { return __funnelshift_r(words[at], words[at + 1], head % 2 * 16); };
+      *reinterpret_cast<uint4*>(target + first) = {shifted(0), shifted(1), shifted(2), shifted(3)};
+    }
+    const auto copyElement = [&](int column) { target[column] = wordAt(column / 2) >> column % 2 * 16; };
+    if (lane < min(head, count)) copyElement(lane);
+    if (const int column = head + max(count - head, 0) / 8 * 8 + lane; column < count) copyElement(column);
+  }
+
   HC_DEVICE char* chunkAt(unsigned row, unsigned chunk) const {
     return memory_ + row * kRowBytes + (chunk ^ row % 8) * kVectorBytes;
   }
