@@ -3,7 +3,8 @@
 namespace halfcore {
 namespace {
 
-struct ThrownValue {
+struct ThrownValue : std::exception {
+  explicit ThrownValue(napi_value thrown) : value(thrown) {}
   napi_value value;
 };
 
@@ -29,7 +30,7 @@ napi_value makeError(napi_env env, Error::Code code, const char* text) {
 void throwPendingException(napi_env env) {
   napi_value value = nullptr;
   napi_get_and_clear_last_exception(env, &value);
-  throw ThrownValue{value};
+  throw ThrownValue(value);
 }
 
 napi_value errorFromException(napi_env env) {

@@ -32,7 +32,8 @@ test('running out of memory anywhere in a step is an error with the sizes, and t
   onTestFinished(() => hc.setMemoryLimit(Infinity));
   hc.manualSeed(0);
   const objects = trainingObjects();
-  const batch = stripes(8, 12);
+  // Large enough that the convolution's scratch memory is not the peak of the step.
+  const batch = stripes(8, 32);
   const step = () => hc.scope(() => trainStep(objects, batch).item());
   const firstLoss = step();
   const failingOps = new Set();

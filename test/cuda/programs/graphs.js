@@ -99,7 +99,7 @@ const SCENARIOS = {
   fullCard() {
     repeat(RECORDINGS, 'recorded');
     call('squeezed', (images, facts) => {
-      const ballast = ballastOf(2 ** 12);
+      const ballast = ballastOf(2 ** 10);
       let loss = ifRoom(() => train(images));
       for (facts.failures = 0; loss === undefined; facts.failures++) {
         ballast.pop().dispose();
