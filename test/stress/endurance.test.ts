@@ -37,7 +37,7 @@ test('running out of memory anywhere in a step is an error with the sizes, and t
   const step = () => hc.scope(() => trainStep(objects, batch).item());
   const firstLoss = step();
   const failingOps = new Set();
-  for (let spare = 1024; ; spare *= simulated ? 2 : 1.1) {
+  for (let spare = 1024; ; spare *= 1.1) {
     hc.emptyCache();
     hc.setMemoryLimit(hc.memoryStats().liveBytes + spare);
     try {
