@@ -1,6 +1,7 @@
 // Attention over several tiles, on each kernel. The table has its small cases.
 import * as hc from 'halfcore';
-import { describe, expect, test } from 'vitest';
+import { afterAll, describe, expect, test } from 'vitest';
+import { threadCount } from '#diagnostics';
 import { build, type Nd, range } from '../reference/array.ts';
 import { analyseAttention } from '../reference/attention.ts';
 import { roundoff } from '../reference/rounding.ts';
@@ -146,14 +147,24 @@ test('views of [batch, tokens, heads, size] are not copied, and joining the head
   expectSameBits(attend(query, key, value), attend(query.contiguous(), key.contiguous(), value.contiguous()));
 });
 
-test.skipIf(onCuda)('memory is linear in the tokens', () => {
-  const peakAt = (tokens: number) =>
+describe.skipIf(onCuda)('memory', () => {
+  const threads = threadCount();
+  afterAll(() => hc.setNumThreads(threads));
+  const peakAt = (tokens: number, threadCount: number) =>
     hc.scope(() => {
+      hc.setNumThreads(threadCount);
       const before = hc.memoryStats().liveBytes;
       hc.resetPeakMemory();
       const x = leaf(hc.ones([1, 2, tokens, 32]));
       attend(x, x, x, { mask: hc.ones([tokens], { dtype: 'bool' }), dropout: 0.1 }).backward(x.detach());
       return hc.memoryStats().peakBytes - before;
     });
-  expect(peakAt(4096)).toBeLessThan(Math.min(4.1 * peakAt(1024), 4096 ** 2));
+
+  test('is linear in the tokens', () => {
+    expect(peakAt(4096, 2)).toBeLessThan(Math.min(4.1 * peakAt(1024, 2), 4096 ** 2));
+  });
+
+  test.each([3, 8])('grows no faster than the threads, when %i of them share the heads', (count) => {
+    expect(peakAt(4096, count)).toBeLessThan(Math.min(4.1 * peakAt(1024, count), count * peakAt(4096, 1)));
+  });
 });

@@ -45,8 +45,10 @@ void hideLaterKeys(Span keys, Span queries, float scale, ScoreTile& tile) {
 
 int64_t sharesOfHead(const CpuContext& context, const Attention& problem) {
   const int64_t heads = int64_t{problem.batch} * problem.heads;
-  if (heads % context.threads == 0) return 1;
-  return least(divideUp(4 * context.threads, heads), divideUp(problem.queries, kTileQueries));
+  // Each share costs memory, so take the fewest that give every thread as many tasks, or else about four tasks each.
+  int64_t shares = 1;
+  while (heads * shares % context.threads != 0 && heads * shares < 4 * context.threads) ++shares;
+  return least(shares, divideUp(problem.queries, kTileQueries));
 }
 
 LeftMatrix encodeByToken(const HeadShare& head, const HeadRows& rows, int64_t size, float* memory) {
