@@ -24,7 +24,7 @@ import { operation } from '../core/scope.js';
 import { type AnyTensor, empty, type Tensor } from '../core/tensor.js';
 import { maskedFill } from './binary.js';
 import { clone } from './convert.js';
-import { expand, flatten, reshape, shapeOp, split, unsqueeze } from './views.js';
+import { expand, flatten, reshape, shapeOp, unsqueeze } from './views.js';
 
 /** Repeats the whole tensor along each dim. The repeats go with the trailing dims, and extra ones add dims in front. */
 export function tile<D extends DType>(x: Tensor<D>, repeats: readonly number[]): Tensor<D> {
@@ -115,6 +115,27 @@ export function stack<D extends DType>(tensors: readonly Tensor<D>[], dim = 0): 
   });
 }
 
+const rollRule: Rule<{ shifts: number[] }> = (gradient, { shifts }) => [
+  roll(
+    gradient,
+    shifts.map((shift) => -shift),
+    [...shifts.keys()],
+  ),
+];
+
+/** Each shifted dim cuts the copy in two, so an element moves once however many dims roll. */
+function copyRolled(out: AnyTensor, source: AnyTensor, shifts: readonly number[]): void {
+  const dim = shifts.findIndex((shift) => shift !== 0);
+  if (dim < 0) {
+    copyInto(out, source);
+    return;
+  }
+  const [wrapped, rest] = [at(shifts, dim), replaced(shifts, dim, 0)];
+  const kept = at(source.shape, dim) - wrapped;
+  copyRolled(narrowed(out, dim, 0, wrapped), narrowed(source, dim, kept, wrapped), rest);
+  copyRolled(narrowed(out, dim, wrapped, kept), narrowed(source, dim, 0, kept), rest);
+}
+
 /** Shifts elements along each of `dims`, and brings those that fall off round again. Without dims, `x` counts as flat. */
 export function roll<D extends DType>(
   x: Tensor<D>,
@@ -128,12 +149,13 @@ export function roll<D extends DType>(
     const steps = [shifts].flat().map((shift) => checkInteger(shift, 'a shift'));
     if (steps.length !== axes.length)
       fail('ARGUMENT', `expected a shift for each dim, got shifts ${describe(shifts)} and dims ${describe(given)}`);
-    const rolled = axes.reduce((part, dim, index) => {
-      const size = part.size(dim);
-      const moved = ((at(steps, index) % size) + size) % size || 0;
-      return cat(split(part, [size - moved, moved], dim).toReversed(), dim) as Tensor<D>;
-    }, source);
-    return reshape(rolled, x.shape);
+    const totals = source.shape.map((size, dim) => {
+      const total = steps.reduce((sum, step, index) => (axes[index] === dim ? sum + (step % size) : sum), 0);
+      return ((total % size) + size) % size || 0;
+    });
+    const rolled = empty(source.layout.compacted(), x.dtype, x.device);
+    copyRolled(rolled, source, totals);
+    return reshape(recordMove(rolled, [source], rollRule, { shifts: totals }), x.shape);
   });
 }
 

@@ -187,6 +187,7 @@ const table: Row[] = [
       [real(n, b), 3],
       [real(n, b), b, { dims: 1 }],
       [real(n, b), 1, 0],
+      [real(n, a, b), [2, 1, -5, 1], [2, 0, -1, 1]],
     ],
     errors: {
       SHAPE: [[matrix, 1, 2]],
