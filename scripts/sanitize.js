@@ -3,9 +3,20 @@ import { execFileSync } from 'node:child_process';
 import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { attempt, packageProgram, root, run } from './commands.js';
-import { buildDist, installPackages } from './targets.js';
+import { buildDist, buildPrograms, installPackages } from './targets.js';
 
-const TESTS = ['ops/', 'cases/', 'autograd/', 'optim/', 'amp/', 'io/', 'misuse/', 'stress/'];
+const TESTS = ['ops/', 'cases/', 'autograd/', 'optim/', 'amp/', 'io/', 'misuse/', 'stress/', 'compile/'];
+const COPIED = [
+  'native',
+  'dist',
+  'scripts',
+  'test',
+  'examples',
+  'compiled',
+  'binding.gyp',
+  'package.json',
+  'vitest.config.ts',
+];
 
 /** @type {Record<string, { flags: string, runtimes: string[], symbol: string, tests: string[] }>} */
 const BUILDS = {
@@ -20,7 +31,7 @@ const BUILDS = {
     flags: '-fsanitize=thread',
     runtimes: ['libtsan.so'],
     symbol: '__tsan_init',
-    tests: ['ops/', 'stress/endurance'],
+    tests: ['ops/', 'stress/endurance', 'compile/async', 'compile/training'],
   },
 };
 
@@ -30,7 +41,7 @@ function sanitize(name) {
   if (build === undefined)
     throw new Error(`There is no build '${name}'. There are ${Object.keys(BUILDS).join(' and ')}.`);
   const copy = join(root, '.cache', `sanitize-${name}`);
-  for (const part of ['native', 'dist', 'scripts', 'test', 'binding.gyp', 'package.json', 'vitest.config.ts']) {
+  for (const part of COPIED) {
     rmSync(join(copy, part), { recursive: true, force: true });
     cpSync(join(root, part), join(copy, part), { recursive: true, preserveTimestamps: true });
   }
@@ -78,5 +89,6 @@ function sanitize(name) {
 
 installPackages();
 buildDist();
+buildPrograms();
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BUILDS);
 process.exitCode = names.map(sanitize).every(Boolean) ? 0 : 1;
