@@ -11,7 +11,8 @@ import { type ConvAxis, type ConvGeometry, type PassOptions, type RunPass, runPl
 /** [out, kh, kw, kd, in]: a 2-d filter whose channels are those of its planes. */
 export const volumeFilterOrder: Order = [0, 3, 4, 2, 1];
 
-const slabBytes = 2 ** 25;
+/** A CPU finds a small slab still in its cache, while a GPU needs a large one to fill it. */
+const slabBytesFor = ({ device }: Tensor): number => (device === 'cpu' ? 2 ** 23 : 2 ** 25);
 
 /** Each of `count` windows reads the planes `window * step + offset`, which are zeros outside the volume. */
 interface Windows {
@@ -42,7 +43,7 @@ function partOf(planes: Tensor, { firstSample, samples, firstWindow, windows }: 
 function forEachSlab(source: Tensor, { count, offsets }: Windows, visit: (slab: Slab, isFirst: boolean) => void): void {
   const windowBytes = offsets.length * source.size(2) * source.size(3) * sizeOf(source.dtype);
   const evenShare = (total: number, most: number): number => Math.ceil(total / Math.ceil(total / Math.max(1, most)));
-  const fitting = Math.floor(slabBytes / windowBytes);
+  const fitting = Math.floor(slabBytesFor(source) / windowBytes);
   const batch = source.size(0);
   const [samples, windows] = [evenShare(batch, Math.floor(fitting / count)), evenShare(count, fitting)];
   for (let firstSample = 0; firstSample < batch; firstSample += samples) {

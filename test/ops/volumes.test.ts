@@ -49,7 +49,7 @@ function planeByPlane(x, weight, stride: number) {
   return terms.reduce((a, b) => a.add(b)).transpose(1, 2);
 }
 
-// Slabs are cut above the kernels, alike on every device. Odd sides leave them unaligned.
+// Slabs are cut above the kernels, by the same code on every device. Odd sides leave them unaligned.
 test.skipIf(onCuda).each([
   { shape: [2, 7, 31, 127, 129], stride: 1 },
   { shape: [9, 7, 8, 127, 129], stride: 2 },
